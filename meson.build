@@ -1,0 +1,22 @@
+project(
+  'covey',
+  'cpp',
+  'cython',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>=1.3',
+  default_options: ['buildtype=release', 'cpp_std=c++17', 'cython_language=cpp'],
+)
+
+py = import('python').find_installation(pure: false)
+source_root = include_directories('src')
+
+# Compensated sums, and equal results on every instruction set, need unfused arithmetic.
+add_project_arguments('-ffp-contract=off', '-fno-math-errno', language: 'cpp')
+add_project_arguments(
+  '-I' + meson.project_source_root() / 'src',
+  '-Xboundscheck=False,wraparound=False,initializedcheck=False,cdivision=True,auto_pickle=False',
+  language: 'cython',
+)
+
+subdir('src/covey')

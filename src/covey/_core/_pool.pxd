@@ -1,0 +1,14 @@
+from covey._simd._dispatch cimport Index
+
+ctypedef void (*Task)(void* job, Index index, int worker) noexcept nogil
+
+cdef int threads_for(double work) noexcept nogil
+cdef int parallel(Task task, void* job, Index count, int threads) except -1
+
+
+cdef inline Index ceil_div(Index total, Index size) noexcept nogil:
+    return (total + size - 1) // size
+
+
+cdef inline Index round_up(Index total, Index size) noexcept nogil:
+    return ceil_div(total, size) * size

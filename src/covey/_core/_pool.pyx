@@ -1,0 +1,42 @@
+"""Runs kernels on the thread pool, without the GIL and open to Ctrl-C."""
+
+from cpython.exc cimport PyErr_CheckSignals
+
+
+cdef extern from "covey/_core/pool.h" nogil:
+    int covey_thread_limit()
+    void set_limit "covey::set_thread_limit"(int threads)
+    bint run_tasks "covey::run_tasks"(Task, void*, Index, int, int (*interrupted)() noexcept nogil)
+
+
+cdef double WORK_PER_THREAD = 40_000  # about 15 microseconds
+
+
+def thread_limit():
+    """Return the most threads that one call may use."""
+    return covey_thread_limit()
+
+
+def set_thread_limit(int threads):
+    set_limit(threads)
+
+
+cdef int threads_for(double work) noexcept nogil:
+    """How many threads a job of about `work` processor cycles is worth."""
+    return <int>max(1.0, min(work / WORK_PER_THREAD, <double>covey_thread_limit()))
+
+
+cdef int interrupted() noexcept with gil:
+    # Not the declared form, which would report the exception here and not leave it set.
+    return (<int (*)() noexcept>PyErr_CheckSignals)()
+
+
+cdef int parallel(Task task, void* job, Index count, int threads) except -1:
+    """Call `task(job, index, worker)` for each index below `count`, with `worker < threads`.
+
+    A task should take well under a second, and its result must not depend on `worker`.
+    """
+    cdef bint finished
+    with nogil:
+        finished = run_tasks(task, job, count, threads, interrupted)
+    return 0 if finished else -1

@@ -1,0 +1,38 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from covey._simd._dispatch cimport Index, RowView
+
+
+@cython.final
+cdef class Rows:
+    cdef RowView view
+    cdef object arrays  # keeps alive what the view points into
+    cdef readonly object matrix, factors
+    cdef readonly Index n, d
+    cdef readonly bint sparse
+    cdef readonly double width  # stored values in an average row
+    cdef readonly double largest  # magnitude; NaN if there is one
+
+    cdef int view_dense(self, X) except -1
+    cdef int view_sparse(self, X) except -1
+
+
+cdef RowView view_of(const double* values, Index n, Index d) noexcept nogil
+cdef void read_row(const RowView* view, Index row, double* out) noexcept nogil
+
+
+cdef inline double stored_value(const RowView* view, Index row, int64_t position) noexcept nogil:
+    """The value at `position` of a CSR matrix, which lies in `row`."""
+    cdef double value
+    if view.single:
+        value = (<const float*>view.data)[position]
+    else:
+        value = (<const double*>view.data)[position]
+    return value * view.factors[row] if view.factors else value
+
+
+cdef inline void count_from(Index first, Index count, Index* ids) noexcept nogil:
+    cdef Index i
+    for i in range(count):
+        ids[i] = first + i

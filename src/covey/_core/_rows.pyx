@@ -1,0 +1,244 @@
+"""The one form in which kernels take data: dense or CSR, float32 or float64, any strides."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport isnan, sqrt
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy, memset
+
+from covey._core._pool cimport Task, ceil_div, parallel, threads_for
+from covey._simd._dispatch cimport simd
+
+import mmap
+
+import numpy as np
+
+cdef Index VALUES_PER_TASK = 1 << 16
+
+
+cdef RowView view_of(const double* values, Index n, Index d) noexcept nogil:
+    return RowView(<const char*>values, n, d, d * sizeof(double), sizeof(double), False, NULL, NULL, NULL)
+
+
+cdef inline double dense_value(const RowView* view, Index row, Index column) noexcept nogil:
+    cdef const char* at = view.data + row * view.row_stride + column * view.column_stride
+    return (<const float*>at)[0] if view.single else (<const double*>at)[0]
+
+
+cdef void read_row(const RowView* view, Index row, double* out) noexcept nogil:
+    """Write one row, dense and in float64."""
+    cdef Index j
+    cdef double factor = view.factors[row] if view.factors else 1
+    if view.indptr:
+        memset(out, 0, view.d * sizeof(double))
+        for j in range(view.indptr[row], view.indptr[row + 1]):
+            out[view.indices[j]] = stored_value(view, row, j)
+    else:
+        for j in range(view.d):
+            out[j] = dense_value(view, row, j) * factor
+
+
+cdef struct Pass:  # a job over blocks of rows
+    RowView view
+    Index block
+    void* out
+
+
+cdef int run_pass(Task task, RowView view, double width, void* out) except -1:
+    cdef Pass job = Pass(view, max(16, <Index>(VALUES_PER_TASK / (width + 1))), out)
+    return parallel(task, &job, ceil_div(view.n, job.block), threads_for(view.n * width / 2))
+
+
+cdef inline double higher(double a, double b) noexcept nogil:
+    return a if a > b or isnan(a) else b
+
+
+cdef struct Scan:
+    RowView view
+    double* largest  # one for each worker
+
+
+cdef void scan_values(void* job, Index task, int worker) noexcept nogil:
+    cdef const RowView* view = &(<Scan*>job).view
+    cdef Index size = 4 if view.single else 8, first = task * VALUES_PER_TASK
+    cdef Index last = min(first + VALUES_PER_TASK, view.n * view.d), row, column, count, j
+    cdef double top = (<Scan*>job).largest[worker]
+    while first < last:
+        row, column = first // view.d, first % view.d
+        count = min(view.d - column, last - first)
+        if view.column_stride == size:
+            top = higher(top, simd.largest(view.data + row * view.row_stride + column * size, count, view.single))
+        else:
+            for j in range(column, column + count):
+                top = higher(top, abs(dense_value(view, row, j)))
+        first += count
+    (<Scan*>job).largest[worker] = top
+
+
+cdef double largest_magnitude(RowView view) except? -1:
+    cdef double[64] largest
+    cdef int worker, threads = min(threads_for(view.n * view.d / 2), 64)
+    cdef double top = 0
+    if abs(view.row_stride) < abs(view.column_stride):  # walk in the order of memory
+        view.n, view.d = view.d, view.n
+        view.row_stride, view.column_stride = view.column_stride, view.row_stride
+    if view.row_stride == view.d * view.column_stride:
+        view.n, view.d = 1, view.n * view.d
+    cdef Scan scan = Scan(view, &largest[0])
+    memset(largest, 0, threads * sizeof(double))
+    parallel(scan_values, &scan, ceil_div(view.n * view.d, VALUES_PER_TASK), threads)
+    for worker in range(threads):
+        top = higher(top, largest[worker])
+    return top
+
+
+cdef void copy_block(void* job, Index task, int worker) noexcept nogil:
+    cdef RowView view = (<Pass*>job).view
+    cdef Index block = (<Pass*>job).block, last = min((task + 1) * block, view.n), first = task * block, i, j
+    cdef char* out = <char*>(<Pass*>job).out
+    cdef const char* column
+    while first < last:  # sixteen rows at a time use whole cache lines of a Fortran-ordered source
+        for j in range(view.d):
+            column = view.data + j * view.column_stride
+            for i in range(first, min(first + 16, last)):
+                if view.single:
+                    memcpy(out + (i * view.d + j) * 4, column + i * view.row_stride, 4)
+                else:
+                    memcpy(out + (i * view.d + j) * 8, column + i * view.row_stride, 8)
+        first += 16
+
+
+cdef double row_length(const RowView* view, Index row, double scale) noexcept nogil:
+    cdef double total = 0, value
+    cdef Index j
+    if view.indptr:
+        for j in range(view.indptr[row], view.indptr[row + 1]):
+            value = stored_value(view, row, j) * scale
+            total += value * value
+    else:
+        for j in range(view.d):
+            value = dense_value(view, row, j) * scale
+            total += value * value
+    return sqrt(total)
+
+
+cdef void invert_lengths(void* job, Index task, int worker) noexcept nogil:
+    cdef RowView view = (<Pass*>job).view
+    cdef Index block = (<Pass*>job).block, i
+    cdef double length, scale
+    for i in range(task * block, min((task + 1) * block, view.n)):
+        scale, length = 1, row_length(&view, i, 1)
+        if not 1e-100 < length < 1e100:  # the squares may have left float64's range
+            scale = 2.0 ** 600 if length < 1 else 2.0 ** -600
+            length = row_length(&view, i, scale)
+        (<double*>(<Pass*>job).out)[i] = scale / length if length > 1e-120 else 0
+
+
+def is_canonical(X):
+    """Whether each CSR row lists its columns once and in order. Raises if X is malformed."""
+    cdef const int64_t[::1] indptr = np.ascontiguousarray(X.indptr, np.int64)
+    cdef const int32_t[::1] indices
+    cdef Index i, p, n = X.shape[0], stored = min(len(X.indices), len(X.data))
+    cdef bint ordered = True, sound = indptr.shape[0] == n + 1 and indptr[0] == 0 and indptr[n] <= stored
+    if X.shape[1] >= 2 ** 31:
+        raise ValueError(f"A sparse matrix may have fewer than 2**31 columns; X has {X.shape[1]:,}.")
+    for i in range(n if sound else 0):
+        sound &= indptr[i] <= indptr[i + 1]
+    used = X.indices[:indptr[n] if sound else 0]
+    if not sound or (len(used) and not 0 <= used.min() <= used.max() < X.shape[1]):
+        raise ValueError("X is a malformed CSR matrix: its indptr or indices point outside it.")
+    indices = np.ascontiguousarray(used, np.int32)
+    with nogil:
+        for i in range(n):
+            for p in range(indptr[i] + 1, indptr[i + 1]):
+                ordered &= indices[p - 1] < indices[p]
+    return ordered
+
+
+@cython.final
+cdef class Rows:
+    """A view of an aligned two-dimensional array or a canonical CSR matrix, of float32 or float64."""
+
+    def __init__(self, X):
+        self.matrix = X
+        self.n, self.d = X.shape
+        self.view = view_of(NULL, self.n, self.d)
+        self.sparse = not isinstance(X, np.ndarray)
+        if self.sparse:
+            self.view_sparse(X)
+        else:
+            self.view_dense(X)
+
+    cdef int view_dense(self, X) except -1:
+        cdef Py_buffer buffer
+        PyObject_GetBuffer(X, &buffer, PyBUF_STRIDES)
+        self.view.data = <const char*>buffer.buf
+        self.view.single = buffer.itemsize == 4
+        self.view.row_stride = buffer.strides[0]
+        self.view.column_stride = buffer.strides[1] if self.d > 1 else buffer.itemsize
+        PyBuffer_Release(&buffer)
+        self.width = self.d
+        self.largest = largest_magnitude(self.view)
+        return 0
+
+    cdef int view_sparse(self, X) except -1:
+        cdef const int64_t[::1] indptr = np.ascontiguousarray(X.indptr, np.int64)
+        cdef const int32_t[::1] indices = np.ascontiguousarray(X.indices, np.int32)
+        cdef Rows values = Rows(np.require(X.data[:indptr[self.n]], requirements="CA")[None])
+        self.arrays = indptr, indices, values
+        self.view.data, self.view.single = values.view.data, values.view.single
+        self.view.indptr, self.view.indices = &indptr[0], &indices[0]
+        self.width = values.d / <double>max(self.n, 1)
+        self.largest = values.largest
+        return 0
+
+    @property
+    def dtype(self):
+        return self.matrix.dtype
+
+    @property
+    def mapped(self):
+        """Whether the values lie in a memory map, which must not be copied."""
+        owner = self.matrix
+        while isinstance(owner, (np.ndarray, memoryview)):
+            owner = owner.obj if isinstance(owner, memoryview) else owner.base
+        return isinstance(owner, mmap.mmap)
+
+    def scaled(self, factors):
+        """Return a view that reads each row multiplied by its factor, to at most unit length."""
+        cdef Rows other = Rows.__new__(Rows)
+        cdef const double[::1] values = factors
+        other.view, other.arrays, other.matrix, other.factors = self.view, self.arrays, self.matrix, factors
+        other.n, other.d, other.sparse, other.width = self.n, self.d, self.sparse, self.width
+        other.view.factors, other.largest = &values[0], 1
+        return other
+
+    def unit(self):
+        """Return a view that reads each row at unit length. A row of zeros has the factor zero."""
+        factors = np.empty(self.n)
+        cdef double[::1] out = factors
+        run_pass(invert_lengths, self.view, self.width, &out[0])
+        return self.scaled(factors)
+
+    def in_row_order(self):
+        """Return rows that are quick to visit many times: a copy, if their values lie apart."""
+        if self.sparse or self.view.column_stride == self.matrix.itemsize or self.mapped:
+            return self
+        copy = np.empty((self.n, self.d), self.dtype)
+        cdef unsigned char[:, ::1] out = copy.view(np.uint8)
+        run_pass(copy_block, self.view, self.width, &out[0, 0])
+        return Rows(copy) if self.factors is None else Rows(copy).scaled(self.factors)
+
+    def subset(self, ids):
+        """Return a copy of the rows `ids`."""
+        part = Rows(self.matrix[ids])
+        return part if self.factors is None else part.scaled(self.factors[ids])
+
+    def dense(self, const Index[::1] ids):
+        """Return the rows `ids` as a float64 array."""
+        result = np.empty((ids.shape[0], self.d))
+        cdef double[:, ::1] out = result
+        cdef Index i
+        for i in range(ids.shape[0]):
+            read_row(&self.view, ids[i], &out[i, 0])
+        return result

@@ -1,0 +1,78 @@
+"""The base of every estimator: checked parameters, fits that are all or nothing, lasting pickles."""
+
+import functools
+import os
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, TypeVar, cast
+
+from sklearn.base import BaseEstimator
+from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn.exceptions import NotFittedError
+
+from covey._core.params import Constraint, check_params
+from covey._core.progress import has_callbacks
+
+PICKLE_FORMAT = 1
+
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Estimator(CallbackSupportMixin, BaseEstimator):
+    """Subclasses declare `_constraints` and wrap each method that learns in `fit_method`."""
+
+    _constraints: ClassVar[Mapping[str, Constraint]]
+
+    def _require_fitted(self, attribute: str) -> None:
+        if not hasattr(self, attribute):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_covey_format": PICKLE_FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        saved = state.pop("_covey_format")
+        if saved > PICKLE_FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {saved}, and this covey reads up to format "
+                f"{PICKLE_FORMAT}. Upgrade covey to load it."
+            )
+        super().__setstate__(state)
+
+
+def fit_method(method: Function) -> Function:
+    """Check the parameters first, and put the earlier model back if the method fails.
+
+    For that to work, the method replaces fitted arrays and never writes into them.
+    """
+    heard = with_callbacks(method)
+
+    @functools.wraps(method)
+    def wrapper(self: Estimator, *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(self))
+        check_params(type(self).__name__, self._constraints, before)
+        try:
+            return (heard if has_callbacks(self) else method)(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Function, wrapper)
+
+
+def public(thing: Function) -> Function:
+    """Name a class or function after the package that exports it, so its pickles outlive its file."""
+    thing.__module__ = thing.__module__.rpartition(".")[0]
+    return thing
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn, pointing at the first caller outside covey."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,95 @@
+"""The one door through which users' data reaches the kernels."""
+
+import math
+import sys
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array, validate_data
+
+from covey._core._rows import Rows, is_canonical
+from covey._core.arrays import Data, Floats
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_CONVERSION = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
+_SMALLEST_SCALE = 1e-145  # below it, squared differences lose their digits
+
+
+def check_rows(X: Data, estimator: Any = None, *, reset: bool = False, name: str = "X") -> Rows:
+    """Return X as finite rows, copying only to change its type.
+
+    Given an estimator, record X's columns on it (`reset`) or compare them with those recorded.
+    """
+    if _is_plain(X) and (estimator is None or _has_plain_columns(estimator, X, reset)):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+    elif estimator is None:
+        X = _tidy(check_array(X, input_name=name, **_CONVERSION))
+    else:
+        X = _tidy(validate_data(estimator, X, reset=reset, **_CONVERSION))
+    rows = Rows(X)
+    if not math.isfinite(rows.largest):
+        found = "NaN" if math.isnan(rows.largest) else "infinity"
+        raise ValueError(f"{name} contains {found}. Drop those rows, or fill in the values first.")
+    return rows
+
+
+def _is_plain(X: Data) -> bool:
+    """Whether X can skip scikit-learn's checks, which take longer than a small fit."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and X.size > 0 and X.flags.aligned
+
+
+def _has_plain_columns(estimator: Any, X: Floats, reset: bool) -> bool:
+    if hasattr(estimator, "feature_names_in_"):
+        return False
+    return reset or getattr(estimator, "n_features_in_", None) == X.shape[1]
+
+
+def _tidy(X: Data) -> Data:
+    if isinstance(X, np.ndarray):
+        return np.require(X, X.dtype.newbyteorder("="), "A")
+    if not is_canonical(X):
+        X = type(X)((X.data, X.indices, X.indptr), shape=X.shape, copy=True)
+        X.sum_duplicates()
+    return X
+
+
+def check_weights(sample_weight: Data, n_rows: int) -> Floats | None:
+    """Return the weights in float64, or None if there are none."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = sample_weight
+    if not (type(weights) is np.ndarray and weights.dtype.kind in "iuf"):
+        weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    weights = np.require(weights, np.float64, "CA")
+    lowest, highest = weights.min(), weights.max()
+    if not (math.isfinite(lowest) and math.isfinite(highest)):
+        raise ValueError("sample_weight contains NaN or infinity.")
+    if lowest < 0:
+        raise ValueError(f"sample_weight must not be negative; it contains {lowest}.")
+    if highest == 0:
+        raise ValueError("Every sample_weight is zero, so there is nothing to learn from.")
+    return weights
+
+
+def check_squares(rows: Rows, weights: Floats | None = None, *, name: str = "X", floor: bool = False) -> None:
+    """Refuse values whose summed squares overflow float64 or, with `floor`, vanish in it."""
+    heaviest = 1.0 if weights is None else float(weights.max())
+    if rows.largest > math.sqrt(sys.float_info.max / (4 * rows.n * rows.d) / max(heaviest, 1.0)):
+        problem = "large"
+    elif floor and rows.largest > 0 and rows.largest * math.sqrt(min(heaviest, 1.0)) < _SMALLEST_SCALE:
+        problem = "small"
+    elif not 1e-290 < heaviest < 1e290 / rows.n:
+        raise ValueError(f"sample_weight reaches {heaviest:.1e}, too extreme to be summed. Rescale it.")
+    else:
+        return
+    weighted = "" if weights is None else f", with sample_weight up to {heaviest:.1e},"
+    raise ValueError(
+        f"The values of {name} reach {rows.largest:.1e}{weighted} and are too {problem} for their squares to "
+        "be summed in float64. Rescale them."
+    )

@@ -1,0 +1,1 @@
+"""Linear algebra that stays accurate on columns far from zero."""

@@ -1,0 +1,61 @@
+"""Column moments, taken about the first row so that an offset costs no digits."""
+
+from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
+from covey._core._rows cimport Rows, read_row, stored_value
+from covey._simd._dispatch cimport Index, RowView, simd
+
+import numpy as np
+
+
+cdef struct Job:
+    const RowView* view
+    const double* origin
+    double* parts  # for each block: its sums, then its squares
+    Index block, width
+
+
+cdef void add_block(void* pointer, Index task, int worker) noexcept nogil:
+    cdef Job* job = <Job*>pointer
+    cdef Index first = task * job.block
+    cdef double* sums = job.parts + 2 * task * job.width
+    simd.moments(job.view, first, min(job.block, job.view.n - first), job.origin, sums, sums + job.width)
+
+
+cdef dense_moments(Rows rows, const double[::1] origin):
+    cdef Index block = max(1024, min(ceil_div(rows.n, 64), 1 << 20)), width = round_up(rows.d, 8)
+    parts = np.zeros((ceil_div(rows.n, block), 2, width))
+    cdef double[:, :, ::1] out = parts
+    cdef Job job = Job(&rows.view, &origin[0], &out[0, 0, 0], block, width)
+    parallel(add_block, &job, out.shape[0], threads_for(rows.n * rows.d))
+    return (parts[0] if out.shape[0] == 1 else parts.sum(axis=0))[:, :rows.d]
+
+
+cdef sparse_moments(Rows rows, const double[::1] origin):
+    totals = np.zeros((3, rows.d))
+    cdef double[:, ::1] out = totals
+    cdef Index i, p, j
+    cdef double value
+    with nogil:
+        for i in range(rows.n):
+            for p in range(rows.view.indptr[i], rows.view.indptr[i + 1]):
+                j = rows.view.indices[p]
+                value = stored_value(&rows.view, i, p) - origin[j]
+                out[0, j] += value
+                out[1, j] += value * value
+                out[2, j] += 1
+        for j in range(rows.d):  # the zeros that are not stored
+            out[0, j] -= (rows.n - out[2, j]) * origin[j]
+            out[1, j] += (rows.n - out[2, j]) * origin[j] * origin[j]
+    return totals
+
+
+def column_variances(Rows rows):
+    """Return the variance of each column, in float64."""
+    result = np.empty(rows.d)
+    cdef double[::1] out = result
+    cdef Index j
+    read_row(&rows.view, 0, &out[0])
+    cdef const double[:, :] totals = sparse_moments(rows, out) if rows.sparse else dense_moments(rows, out)
+    for j in range(rows.d):
+        out[j] = max(0.0, totals[1, j] / rows.n - (totals[0, j] / rows.n) ** 2)
+    return result

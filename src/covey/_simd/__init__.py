@@ -1,0 +1,1 @@
+"""The innermost vector loops, compiled once for each instruction set."""

@@ -1,0 +1,85 @@
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libcpp cimport bool
+
+
+cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
+    ctypedef ptrdiff_t Index
+
+    struct RowView:
+        const char* data
+        Index n, d, row_stride, column_stride
+        bool single
+        const double* factors
+        const int64_t* indptr
+        const int32_t* indices
+
+    struct Frame:
+        const double* origin
+        double scale
+
+    struct Table:
+        const float* values
+        const float* norms
+        Index d, stride
+        float largest_norm
+
+    struct Drift:
+        float own, near, rim, gap
+
+    struct GroupHit:
+        int32_t member
+        float upper, lower, others
+
+    enum TileMetric:
+        SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA
+
+    struct Tile:
+        const void* rows
+        const void* row_norms
+        const void* panels
+        const void* panel_norms
+        Index n_rows, n_lanes, d, row_stride
+        double* out
+        Index out_stride
+
+    cppclass Kernels:
+        const char* name
+        int panel32, panel64
+
+        void pack32(const RowView*, const Index*, Index, Frame, float*, float*) const
+        void pack64(const RowView*, const Index*, Index, Frame, double*, double*) const
+        void shift32(const RowView*, const Index*, Index, Frame, float*, Index, float*) const
+        void shift64(const RowView*, const Index*, Index, Frame, double*, Index, double*) const
+
+        double largest(const char*, Index, bool) const
+        void pair_distances(const RowView*, const Index*, const double*, const int32_t*, Index, double*) const
+        void sparse_dots(const RowView*, Index, const double*, Index, double*) const
+        void moments(const RowView*, Index, Index, const double*, double*, double*) const
+        void accumulate(const RowView*, const Index*, const int32_t*, const double*, Index, double*) const
+        void divide(const double*, Index, Index, Index, double, double, double*) const
+
+        void nearest(
+            const float*, const float*, Index, const Table*, const int32_t*, Index, bool, int32_t*, float*,
+            float*,
+        ) const
+        void nearest_in_group(
+            const Table*, const int32_t*, Index, const Table*, Index, Index, GroupHit*
+        ) const
+        void gains(
+            const float*, Index, const float*, const float*, const Table*, Index, double*, uint8_t*, Index
+        ) const
+
+        Index loosen(const int32_t*, float*, float*, Index, const Drift*, float, int32_t*) const
+        Index loosen_groups(
+            const int32_t*, float*, float*, Index, const float*, const float*, Index, int32_t*
+        ) const
+
+        void tile(const Tile*, TileMetric) const
+        bool gram_tile(const Tile*, bool, bool, double) const
+        double add_and_sum(const double*, Index, double*) const
+
+    const Kernels* supported_kernels(int position)
+
+
+cdef const Kernels* simd  # the build chosen at import

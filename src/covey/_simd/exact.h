@@ -1,0 +1,158 @@
+// Float64 loops whose results are the same, bit for bit, on every instruction set: they fuse
+// nothing, and where lanes are summed there are always four.
+
+template <class T, class Bits>
+INLINE double largest_of(const char* data, Index count, Bits sign_off) {
+    // As integers, magnitudes keep their order and NaN comes above infinity.
+    using V = Vector<Bits>;
+    V tops[4] = {};
+    Index i = 0;
+    for (; i + 4 * LANES<T> <= count; i += 4 * LANES<T>)
+        UNROLL for (int v = 0; v < 4; ++v)
+            tops[v] = greater(tops[v], load<V>(data + (i + v * LANES<T>) * sizeof(T)) & sign_off);
+    const V lanes = greater(greater(tops[0], tops[1]), greater(tops[2], tops[3]));
+    Bits top = 0;
+    for (int lane = 0; lane < LANES<T>; ++lane) top = greater<Bits>(top, lanes[lane]);
+    for (; i < count; ++i) top = greater<Bits>(top, load<Bits>(data + i * sizeof(T)) & sign_off);
+    return load<T>(&top);
+}
+
+// The largest magnitude among contiguous values; NaN if there is one.
+double largest(const char* data, Index count, bool single) {
+    return single ? largest_of<float, int32_t>(data, count, INT32_MAX)
+                  : largest_of<double, int64_t>(data, count, INT64_MAX);
+}
+
+// out[i] = squared distance, by direct differences, from dense row ids[i] to points[targets[i]],
+// or to points[0] when `targets` is null.
+void pair_distances(const RowView* view, const Index* ids, const double* points, const int32_t* targets,
+                    Index count, double* out) {
+    const Index d = view->d;
+    with_reader(view, [=](auto reader) {
+        for (Index i = 0; i < count; i += 4) {
+            typename decltype(reader)::Type rows[4];
+            Point others[4];
+            UNROLL for (int r = 0; r < 4; ++r) {
+                const Index pair = lesser(i + r, count - 1);
+                rows[r] = reader[ids[pair]];
+                others[r] = point(points + (targets ? targets[pair] * d : 0));
+                reader.prefetch(ids[lesser(pair + 16, count - 1)]);
+            }
+            Quad<double> sums[4] = {};
+            for_quads(0, d, [&](Index, auto read) {
+                UNROLL for (int r = 0; r < 4; ++r) {
+                    const Quad<double> difference = read(rows[r]) - read(others[r]);
+                    sums[r] += difference * difference;
+                }
+            });
+            const Quad<double> totals = sum_each(sums);
+            UNROLL for (int r = 0; r < 4; ++r)
+                if (i + r < count) out[i + r] = totals[r];
+        }
+    });
+}
+
+// out = a CSR row times `columns`, which is d x width, with width a multiple of eight.
+void sparse_dots(const RowView* view, Index row, const double* columns, Index width, double* out) {
+    const double factor = view->factors ? view->factors[row] : 1.0;
+    const int64_t first = view->indptr[row], last = view->indptr[row + 1];
+    constexpr int N = LANES<double>;
+    in_steps<8>(0, width / N, [&](Index start, auto size) {
+        Doubles sums[size.value] = {};
+        for (int64_t p = first; p < last; ++p) {
+            const double value = sparse_value(*view, p) * factor;
+            const double* line = columns + view->indices[p] * width + start * N;
+            UNROLL for (int v = 0; v < size.value; ++v) sums[v] += load<Doubles>(line + v * N) * value;
+        }
+        UNROLL for (int v = 0; v < size.value; ++v) store(out + (start + v) * N, sums[v]);
+    });
+}
+
+// Adds x - origin and its square, for consecutive dense rows, to arrays padded to four columns.
+void moments(const RowView* view, Index first, Index count, const double* origin, double* sums,
+             double* squares) {
+    with_reader(view, [=](auto reader) {
+        for (Index start = first; start < first + count; start += 8)
+            for_quads(0, view->d, [&](Index j, auto read) {
+                const Quad<double> centre = read(point(origin));
+                auto sum = load<Quad<double>>(sums + j), square = load<Quad<double>>(squares + j);
+                for (Index i = start; i < lesser(start + 8, first + count); ++i) {
+                    const Quad<double> v = read(reader[i]) - centre;
+                    sum += v;
+                    square += v * v;
+                }
+                store(sums + j, sum);
+                store(squares + j, square);
+            });
+    });
+}
+
+// Knuth's two-sum: what rounding drops from `high` is kept in `low`.
+template <class V>
+INLINE void add_compensated(V& high, V& low, V value) {
+    const V sum = high + value, taken = sum - high;
+    low += (high - (sum - taken)) + (value - taken);
+    high = sum;
+}
+
+// A compensated sum of rows takes 2 * padded(d) values: for each four columns, their high parts
+// and then their low parts.
+INLINE Index sum_size(Index d) { return (d + 3) / 4 * 8; }
+
+// Adds weights[i] times row ids[i], dense or CSR, to compensated sum number targets[i].
+// With the opposite weight, a row leaves a sum without a trace.
+void accumulate(const RowView* view, const Index* ids, const int32_t* targets, const double* weights,
+                Index count, double* sums) {
+    const Index d = view->d;
+    if (view->indptr) {
+        for (Index i = 0; i < count; ++i) {
+            const double factor = view->factors ? view->factors[ids[i]] : 1.0;
+            for (int64_t p = view->indptr[ids[i]]; p < view->indptr[ids[i] + 1]; ++p) {
+                const Index j = view->indices[p];
+                double* high = sums + targets[i] * sum_size(d) + j / 4 * 8 + j % 4;
+                add_compensated(high[0], high[4], sparse_value(*view, p) * factor * weights[i]);
+            }
+        }
+        return;
+    }
+    with_reader(view, [=](auto reader) {
+        for (Index i = 0; i < count; ++i) {
+            const auto row = reader[ids[i]];
+            const double weight = weights[i];
+            double* sum = sums + targets[i] * sum_size(d);
+            reader.prefetch(ids[lesser(i + 8, count - 1)]);
+            for_quads(0, d, [&](Index j, auto read) {
+                auto high = load<Quad<double>>(sum + 2 * j), low = load<Quad<double>>(sum + 2 * j + 4);
+                add_compensated(high, low, read(row) * weight);
+                store(sum + 2 * j, high);
+                store(sum + 2 * j + 4, low);
+            });
+        }
+    });
+}
+
+// Veltkamp's split: the leading half of the digits, so that products of halves are exact.
+template <class V>
+INLINE V leading_half(V v) {
+    const V raised = v * 134217729.0;
+    return raised - (raised - v);
+}
+
+// out = (the total of `parts` compensated sums) / weight, corrected so that the mean of equal
+// rows is that row.
+void divide(const double* sums, Index parts, Index part_stride, Index d, double weight_high,
+            double weight_low, double* out) {
+    const double w1 = leading_half(weight_high), w2 = weight_high - w1, inverse = 1 / weight_high;
+    for (Index j = 0; j < d; j += 4) {
+        auto high = load<Quad<double>>(sums + 2 * j), low = load<Quad<double>>(sums + 2 * j + 4);
+        for (Index part = 1; part < parts; ++part) {
+            add_compensated(high, low, load<Quad<double>>(sums + part * part_stride + 2 * j));
+            low += load<Quad<double>>(sums + part * part_stride + 2 * j + 4);
+        }
+        const Quad<double> rough = leading_half((high + low) * inverse);
+        const Quad<double> rest = ((high - rough * w1) - rough * w2) + (low - rough * weight_low);
+        const Quad<double> mean = rough + rest / (weight_high + weight_low);
+        if (j + 4 <= d) store(out + j, mean);
+        else for (Index c = 0; j + c < d; ++c) out[j + c] = mean[c];
+    }
+}

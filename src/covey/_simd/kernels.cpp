@@ -1,0 +1,34 @@
+// Compiled once for each instruction set, with COVEY_TABLE and COVEY_NAME defined. All but the
+// table has internal linkage and no standard templates are used, so the linker merges nothing.
+#include "kernels.h"
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+namespace covey {
+namespace {
+#include "vector.h"
+
+#include "reader.h"
+#include "sweep.h"
+
+#include "bounds.h"
+#include "exact.h"
+#include "pack.h"
+#include "screen.h"
+#include "tile.h"
+}  // namespace
+
+extern const Kernels COVEY_TABLE = {
+    COVEY_NAME,    PANEL<float>,     PANEL<double>,
+    pack<float>,   pack<double>,     shift<float>,  shift<double>,
+    largest,       pair_distances,   sparse_dots,   moments,       accumulate, divide,
+    nearest,       nearest_in_group, gains,
+    loosen,        loosen_groups,
+    tile,          gram_tile,        add_and_sum,
+};
+
+}  // namespace covey

@@ -1,0 +1,111 @@
+// The interface of the vector layer: plain structs and one table of functions for each
+// instruction set. No code stands here, so no build can lend another its instructions.
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+namespace covey {
+
+using Index = ptrdiff_t;
+
+// A read-only view of a dense or CSR matrix of float32 or float64.
+struct RowView {
+    const char* data;
+    Index n, d;
+    Index row_stride, column_stride;  // in bytes; dense only
+    bool single;                      // float32
+    const double* factors;            // optional: row i is read multiplied by factors[i]
+    const int64_t* indptr;            // null when dense
+    const int32_t* indices;
+};
+
+// Working coordinates are (x - origin) * scale, with scale a power of two.
+struct Frame {
+    const double* origin;
+    double scale;
+};
+
+// Float32 rows in working coordinates, as `shift32` writes them.
+struct Table {
+    const float* values;
+    const float* norms;  // squared
+    Index d, stride;
+    float largest_norm;
+};
+
+// What one move of the centres means for the rows of one cluster.
+struct Drift {
+    float own;   // how far its centre moved
+    float near;  // the longest move among the other centres that are closer than `rim`
+    float rim;
+    float gap;   // the distance to the nearest other centre
+};
+
+// The nearest member of a group of centres, with proven bounds on distances.
+struct GroupHit {
+    int32_t member;
+    float upper, lower;  // to that member
+    float others;        // no other member is closer than this
+};
+
+enum TileMetric { SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA };
+
+// The two sides of a tile: `rows` as `shift` writes them, `panels` as `pack` does.
+struct Tile {
+    const void *rows, *row_norms, *panels, *panel_norms;
+    Index n_rows, n_lanes, d, row_stride;
+    double* out;  // out[row * out_stride + lane], written in whole panels
+    Index out_stride;
+};
+
+// Each function is described beside its definition.
+struct Kernels {
+    const char* name;
+    int panel32, panel64;  // rows in a float32 and in a float64 panel
+
+    // pack.h
+    void (*pack32)(const RowView*, const Index* ids, Index count, Frame, float* panels, float* norms);
+    void (*pack64)(const RowView*, const Index* ids, Index count, Frame, double* panels, double* norms);
+    void (*shift32)(const RowView*, const Index* ids, Index count, Frame, float* out, Index stride,
+                    float* norms);
+    void (*shift64)(const RowView*, const Index* ids, Index count, Frame, double* out, Index stride,
+                    double* norms);
+
+    // exact.h
+    double (*largest)(const char* data, Index count, bool single);
+    void (*pair_distances)(const RowView*, const Index* ids, const double* points, const int32_t* targets,
+                           Index count, double* out);
+    void (*sparse_dots)(const RowView*, Index row, const double* columns, Index width, double* out);
+    void (*moments)(const RowView*, Index first, Index count, const double* origin, double* sums,
+                    double* squares);
+    void (*accumulate)(const RowView*, const Index* ids, const int32_t* targets, const double* weights,
+                       Index count, double* sums);
+    void (*divide)(const double* sums, Index parts, Index part_stride, Index d, double weight_high,
+                   double weight_low, double* out);
+
+    // screen.h
+    void (*nearest)(const float* panels, const float* norms, Index count, const Table*,
+                    const int32_t* candidates, Index n_candidates, bool direct, int32_t* labels,
+                    float* upper, float* lower);
+    void (*nearest_in_group)(const Table* rows, const int32_t* ids, Index count, const Table* centres,
+                             Index first, Index size, GroupHit* hits);
+    void (*gains)(const float* panels, Index count, const float* reach, const float* weights, const Table*,
+                  Index n_candidates, double* gains, uint8_t* marks, Index mark_stride);
+
+    // bounds.h
+    Index (*loosen)(const int32_t* labels, float* upper, float* lower, Index count, const Drift*,
+                    float longest, int32_t* doubtful);
+    Index (*loosen_groups)(const int32_t* labels, float* upper, float* lower, Index count,
+                           const float* drifts, const float* group_drifts, Index n_groups,
+                           int32_t* doubtful);
+
+    // tile.h
+    void (*tile)(const Tile*, TileMetric);
+    bool (*gram_tile)(const Tile*, bool single, bool root, double scale);
+    double (*add_and_sum)(const double* values, Index count, double* totals);
+};
+
+// The builds that this processor can run, slowest first; null past the last.
+const Kernels* supported_kernels(int position);
+
+}  // namespace covey

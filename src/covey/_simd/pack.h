@@ -1,0 +1,79 @@
+// Copies chosen dense rows into working coordinates, in the layouts that the distance loops read.
+
+// The squared norm of each row of a panel.
+template <class T>
+INLINE void panel_norms(const T* panel, Index d, T* norms) {
+    using V = Vector<T>;
+    V total[2] = {};
+    for (Index first = 0; first < d; first += RUN) {
+        V run[2] = {};
+        for (Index j = first; j < lesser(d, first + RUN); ++j)
+            UNROLL for (int h = 0; h < 2; ++h) {
+                const V value = load<V>(panel + j * PANEL<T> + h * LANES<T>);
+                run[h] = mul_add(value, value, run[h]);
+            }
+        UNROLL for (int h = 0; h < 2; ++h) total[h] += run[h];
+    }
+    UNROLL for (int h = 0; h < 2; ++h) store(norms + h * LANES<T>, total[h]);
+}
+
+// Writes whole panels, repeating the last row as needed, and their norms unless `norms` is null.
+template <class T>
+void pack(const RowView* view, const Index* ids, Index count, Frame frame, T* panels, T* norms) {
+    const Index d = view->d, padded = (count + PANEL<T> - 1) / PANEL<T> * PANEL<T>;
+    with_reader(view, [=](auto reader) {
+        for (Index i = 0; i < padded; i += 4) {
+            typename decltype(reader)::Type rows[4];
+            UNROLL for (int r = 0; r < 4; ++r) {
+                rows[r] = reader[ids[lesser(i + r, count - 1)]];
+                reader.prefetch(ids[lesser(i + r + 24, count - 1)]);
+            }
+            T* out = panels + (i - i % PANEL<T>) * d + i % PANEL<T>;
+            for_quads(0, d, [&](Index j, auto read) {
+                const Quad<double> origin = read(point(frame.origin));
+                Quad<T> q[4];
+                UNROLL for (int r = 0; r < 4; ++r)
+                    q[r] = __builtin_convertvector((read(rows[r]) - origin) * frame.scale, Quad<T>);
+                transpose(q);
+                UNROLL for (int c = 0; c < 4; ++c)
+                    if (j + c < d) store(out + (j + c) * PANEL<T>, q[c]);
+            });
+        }
+    });
+    if (norms)
+        for (Index i = 0; i < padded; i += PANEL<T>) panel_norms(panels + i * d, d, norms + i);
+}
+
+// Writes rows one after another, and their squared norms. `stride` is at least d rounded up to
+// four; the columns past that are left alone.
+template <class T>
+void shift(const RowView* view, const Index* ids, Index count, Frame frame, T* out, Index stride, T* norms) {
+    constexpr int N = LANES<double> > 4 ? LANES<double> : 4;
+    using Narrowed = typename VectorOf<T, N>::Type;
+    const Index d = view->d;
+    const Point origin = point(frame.origin);
+    with_reader(view, [=](auto reader) {
+        for (Index i = 0; i < count; ++i) {
+            const auto row = reader[ids[i]], next = reader[ids[lesser(i + 1, count - 1)]];
+            T* to = out + i * stride;
+            typename VectorOf<double, N>::Type sums[2] = {};
+            Index j = 0;
+            for (; j + 2 * N <= d; j += 2 * N) {
+                __builtin_prefetch(next.data + j * next.stride);
+                UNROLL for (int h = 0; h < 2; ++h) {
+                    const Index at = j + h * N;
+                    const auto v = (row.template at<N>(at) - origin.at<N>(at)) * frame.scale;
+                    store(to + at, __builtin_convertvector(v, Narrowed));
+                    sums[h] += v * v;
+                }
+            }
+            Quad<double> rest = {};
+            for_quads(j, d, [&](Index at, auto read) {
+                const Quad<double> v = (read(row) - read(origin)) * frame.scale;
+                store(to + at, __builtin_convertvector(v, Quad<T>));
+                rest += v * v;
+            });
+            norms[i] = T(sum_lanes(sums[0] + sums[1]) + sum_lanes(rest));
+        }
+    });
+}

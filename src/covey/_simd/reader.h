@@ -1,0 +1,73 @@
+// Reads the rows of a dense RowView as float64, whatever their type and strides.
+
+template <class T, bool CONTIGUOUS, bool SCALED>
+struct Row {
+    const char* data;
+    Index stride;
+    double factor;
+
+    INLINE double raw(Index j) const { return load<T>(data + j * (CONTIGUOUS ? Index(sizeof(T)) : stride)); }
+
+    template <int N = 4>
+    INLINE auto at(Index j) const {
+        typename VectorOf<double, N>::Type v;
+        if constexpr (CONTIGUOUS) v = load_widened<N>(reinterpret_cast<const T*>(data) + j);
+        else UNROLL for (int i = 0; i < N; ++i) v[i] = raw(j + i);
+        return SCALED ? v * factor : v;
+    }
+
+    // The last one to three columns, padded with zeros.
+    INLINE Quad<double> tail(Index j, Index count) const {
+        const Quad<double> v = count == 1   ? Quad<double>{raw(j), 0, 0, 0}
+                               : count == 2 ? Quad<double>{raw(j), raw(j + 1), 0, 0}
+                                            : Quad<double>{raw(j), raw(j + 1), raw(j + 2), 0};
+        return SCALED ? v * factor : v;
+    }
+};
+
+using Point = Row<double, true, false>;
+INLINE Point point(const double* values) { return {reinterpret_cast<const char*>(values), 0, 1}; }
+
+template <class T, bool CONTIGUOUS, bool SCALED>
+struct Reader {
+    using Type = Row<T, CONTIGUOUS, SCALED>;
+    RowView view;
+
+    INLINE Type operator[](Index i) const {
+        const double factor = SCALED && view.factors ? view.factors[i] : 1.0;
+        return {view.data + i * view.row_stride, view.column_stride, factor};
+    }
+
+    // Rows picked by index defeat the hardware's prefetcher.
+    INLINE void prefetch(Index i) const {
+        const char* start = view.data + i * view.row_stride;
+        __builtin_prefetch(start);
+        __builtin_prefetch(start + (view.d - 1) * view.column_stride);
+    }
+};
+
+template <class T, class Body>
+INLINE void with_typed_reader(const RowView& view, Body body) {
+    if (view.column_stride != sizeof(T)) body(Reader<T, false, true>{view});
+    else if (view.factors) body(Reader<T, true, true>{view});
+    else body(Reader<T, true, false>{view});
+}
+
+// Calls `body(reader)` with the reader that suits `view`.
+template <class Body>
+INLINE void with_reader(const RowView* view, Body body) {
+    if (view->single) with_typed_reader<float>(*view, body);
+    else with_typed_reader<double>(*view, body);
+}
+
+// Calls `body(j, read)` for each four columns; `read(row)` gives them, padded with zeros.
+template <class Body>
+INLINE void for_quads(Index first, Index d, Body body) {
+    Index j = first;
+    for (; j + 4 <= d; j += 4) body(j, [j](auto row) { return row.at(j); });
+    if (j < d) body(j, [j, d](auto row) { return row.tail(j, d - j); });
+}
+
+INLINE double sparse_value(const RowView& view, int64_t position) {
+    return view.single ? load<float>(view.data + 4 * position) : load<double>(view.data + 8 * position);
+}

@@ -1,0 +1,186 @@
+// Vector types, and the few operations that the compilers' vector extensions lack.
+// Contraction is off in this layer: a multiply-add is fused only where `mul_add` asks for it.
+
+#if defined(__AVX512F__)
+constexpr int VECTOR_BYTES = 64;
+#define X86(operation) _mm512_##operation
+#elif defined(__AVX2__)
+constexpr int VECTOR_BYTES = 32;
+#define X86(operation) _mm256_##operation
+#elif defined(__SSE2__)
+constexpr int VECTOR_BYTES = 16;
+#define X86(operation) _mm_##operation
+#else
+constexpr int VECTOR_BYTES = 16;
+#endif
+
+#define INLINE inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+template <class T, int N>
+struct VectorOf {
+    typedef T Type __attribute__((vector_size(N * sizeof(T))));
+};
+template <class T>
+constexpr int LANES = VECTOR_BYTES / sizeof(T);
+template <class T>
+using Vector = typename VectorOf<T, LANES<T>>::Type;
+template <class T>
+using Quad = typename VectorOf<T, 4>::Type;  // four lanes on every instruction set
+
+using Floats = Vector<float>;
+using Doubles = Vector<double>;
+using Ints = Vector<int32_t>;
+
+template <int N>
+struct Constant {
+    static constexpr int value = N;
+};
+
+constexpr float ROUNDOFF = 0x1p-24f;
+constexpr float INFINITE = __builtin_inff();
+
+template <class V>
+INLINE V load(const void* from) {
+    V v;
+    __builtin_memcpy(&v, from, sizeof v);
+    return v;
+}
+
+template <class V>
+INLINE void store(void* to, V v) {
+    __builtin_memcpy(to, &v, sizeof v);
+}
+
+template <class V, class T>
+INLINE V splat(T value) {
+    return value - V{};  // subtracting zero changes nothing, so it compiles away
+}
+
+// Both return `b` when either is NaN.
+template <class V>
+INLINE V lesser(V a, V b) {
+    return a < b ? a : b;
+}
+template <class V>
+INLINE V greater(V a, V b) {
+    return a > b ? a : b;
+}
+
+INLINE Doubles absolute(Doubles v) { return (Doubles)((Vector<int64_t>)v & INT64_MAX); }
+
+#if defined(X86)
+// GCC compiles the generic forms of these to a comparison and a blend.
+INLINE Floats lesser(Floats a, Floats b) { return X86(min_ps)(a, b); }
+INLINE Floats greater(Floats a, Floats b) { return X86(max_ps)(a, b); }
+INLINE Doubles greater(Doubles a, Doubles b) { return X86(max_pd)(a, b); }
+#endif
+#if defined(__AVX2__)
+INLINE Quad<float> lesser(Quad<float> a, Quad<float> b) { return _mm_min_ps(a, b); }
+INLINE Quad<float> greater(Quad<float> a, Quad<float> b) { return _mm_max_ps(a, b); }
+#endif
+
+#if defined(__AVX2__)
+INLINE Floats mul_add(Floats a, Floats b, Floats c) { return X86(fmadd_ps)(a, b, c); }
+INLINE Doubles mul_add(Doubles a, Doubles b, Doubles c) { return X86(fmadd_pd)(a, b, c); }
+#elif defined(__aarch64__)
+INLINE Floats mul_add(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+INLINE Doubles mul_add(Doubles a, Doubles b, Doubles c) { return vfmaq_f64(c, a, b); }
+#else
+template <class V>
+INLINE V mul_add(V a, V b, V c) {
+    return a * b + c;
+}
+#endif
+
+#if defined(X86)
+INLINE Floats root(Floats v) { return X86(sqrt_ps)(v); }
+INLINE Doubles root(Doubles v) { return X86(sqrt_pd)(v); }
+#else
+template <class V>
+INLINE V root(V v) {
+    UNROLL for (unsigned i = 0; i < sizeof v / sizeof v[0]; ++i) v[i] = __builtin_sqrt(v[i]);
+    return v;
+}
+#endif
+
+// Bit i is set where lane i is above zero.
+INLINE uint32_t positive_lanes(Floats v) {
+#if defined(__AVX512F__)
+    return _mm512_cmp_ps_mask(v, Floats{}, _CMP_GT_OQ);
+#elif defined(X86)
+    return X86(movemask_ps)((Floats)(v > 0));
+#else
+    const Ints bits = (v > 0) & Ints{1, 2, 4, 8};
+    return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+
+// Reads N values and widens them to float64.
+template <int N>
+INLINE auto load_widened(const double* from) {
+    return load<typename VectorOf<double, N>::Type>(from);
+}
+template <int N>
+INLINE auto load_widened(const float* from) {
+    const auto narrow = load<typename VectorOf<float, N>::Type>(from);
+#if defined(__AVX512F__)  // GCC would convert in halves
+    if constexpr (N == 8) return (Doubles)_mm512_cvtps_pd(narrow);
+    else
+#endif
+#if defined(__AVX2__)
+    if constexpr (N == 4) return (Quad<double>)_mm256_cvtps_pd(narrow);
+    else
+#endif
+    return __builtin_convertvector(narrow, typename VectorOf<double, N>::Type);
+}
+
+template <int A, int B, int C, int D, class V>
+INLINE V shuffle(V a, V b) {
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, A, B, C, D);
+#else
+    return __builtin_shuffle(a, b, decltype(a < b){A, B, C, D});
+#endif
+}
+
+template <class V>
+INLINE void transpose(V (&q)[4]) {
+    const V even01 = shuffle<0, 4, 2, 6>(q[0], q[1]), odd01 = shuffle<1, 5, 3, 7>(q[0], q[1]);
+    const V even23 = shuffle<0, 4, 2, 6>(q[2], q[3]), odd23 = shuffle<1, 5, 3, 7>(q[2], q[3]);
+    q[0] = shuffle<0, 1, 4, 5>(even01, even23);
+    q[1] = shuffle<0, 1, 4, 5>(odd01, odd23);
+    q[2] = shuffle<2, 3, 6, 7>(even01, even23);
+    q[3] = shuffle<2, 3, 6, 7>(odd01, odd23);
+}
+
+// For float32 this pattern needs one instruction a shuffle.
+INLINE void transpose(Quad<float> (&q)[4]) {
+    const auto low01 = shuffle<0, 4, 1, 5>(q[0], q[1]), high01 = shuffle<2, 6, 3, 7>(q[0], q[1]);
+    const auto low23 = shuffle<0, 4, 1, 5>(q[2], q[3]), high23 = shuffle<2, 6, 3, 7>(q[2], q[3]);
+    q[0] = shuffle<0, 1, 4, 5>(low01, low23);
+    q[1] = shuffle<2, 3, 6, 7>(low01, low23);
+    q[2] = shuffle<0, 1, 4, 5>(high01, high23);
+    q[3] = shuffle<2, 3, 6, 7>(high01, high23);
+}
+
+// Lane i of the result is the sum of the lanes of q[i].
+template <class V>
+INLINE V sum_each(V (&q)[4]) {
+    transpose(q);
+    return (q[0] + q[1]) + (q[2] + q[3]);
+}
+
+// Adds the quarters or halves of a vector until four lanes are left.
+INLINE Quad<float> fold(Floats v) {
+    Quad<float> sum = {v[0], v[1], v[2], v[3]};
+    UNROLL for (int i = 4; i < LANES<float>; i += 4) sum += Quad<float>{v[i], v[i + 1], v[i + 2], v[i + 3]};
+    return sum;
+}
+
+template <class V>
+INLINE double sum_lanes(V v) {
+    double sum = 0;
+    UNROLL for (unsigned i = 0; i < sizeof v / sizeof v[0]; ++i) sum += v[i];
+    return sum;
+}

@@ -1,0 +1,1 @@
+"""Distances: nearest-centre search and the tile engine."""

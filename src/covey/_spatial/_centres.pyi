@@ -1,0 +1,14 @@
+from covey._core._rows import Rows
+from covey._core.arrays import Floats, Indices, Labels
+
+class CentreSearch:
+    def __init__(self, rows: Rows, k: int, at_once: int) -> None: ...
+    def set_centres(self, centres: Floats) -> None: ...
+    def labels(self, ids: Indices | None = None) -> Labels: ...
+    def inertia(
+        self,
+        labels: Labels,
+        weights: Floats | None = None,
+        ids: Indices | None = None,
+        each: Floats | None = None,
+    ) -> float: ...

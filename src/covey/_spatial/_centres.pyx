@@ -1,0 +1,132 @@
+"""Finds each row's nearest centre, exactly. Subclasses do it for dense and for sparse rows."""
+
+from libc.math cimport frexp, ldexp
+from libc.string cimport memcpy
+
+from covey._core._pool cimport ceil_div, parallel, threads_for
+from covey._core._rows cimport count_from
+
+import numpy as np
+
+
+cdef double scale_for(double extent) noexcept nogil:
+    """The power of two that brings `extent` near 2 ** 20."""
+    cdef int exponent
+    frexp(extent, &exponent)
+    return ldexp(1, min(20 - exponent, 500))
+
+
+cdef struct Job:
+    void* search
+    const Index* ids  # null for all rows
+    Index count, block
+    int32_t* labels
+    const double* weights
+    double* each  # optional: each row's squared distance
+    double* totals  # for each task
+
+
+cdef inline const Index* ids_from(Job* job, Index first, Index count, Index* room) noexcept nogil:
+    if job.ids:
+        return job.ids + first
+    count_from(first, count, room)
+    return room
+
+
+cdef void label_block(void* pointer, Index task, int worker) noexcept nogil:
+    cdef Job* job = <Job*>pointer
+    cdef Index[BATCH] room
+    cdef Nearest found
+    cdef Index first = task * job.block, last = min(first + job.block, job.count), count
+    while first < last:
+        count = min(<Index>BATCH, last - first)
+        (<CentreSearch>job.search).nearest(
+            ids_from(job, first, count, room), count, (<CentreSearch>job.search).everyone,
+            (<CentreSearch>job.search).k, worker, &found,
+        )
+        memcpy(job.labels + first, found.labels, count * sizeof(int32_t))
+        first += count
+
+
+cdef void measure_block(void* pointer, Index task, int worker) noexcept nogil:
+    cdef Job* job = <Job*>pointer
+    cdef Index[BATCH] room
+    cdef double[BATCH] squares
+    cdef Index first = task * job.block, last = min(first + job.block, job.count), count, i
+    cdef double total = 0
+    while first < last:
+        count = min(<Index>BATCH, last - first)
+        (<CentreSearch>job.search).measure(
+            ids_from(job, first, count, room), job.labels + first, count, worker, squares
+        )
+        for i in range(count):
+            total += squares[i] * job.weights[first + i] if job.weights else squares[i]
+        if job.each:
+            memcpy(job.each + first, squares, count * sizeof(double))
+        first += count
+    job.totals[task] = total
+
+
+cdef class CentreSearch(Arena):
+    """Searches `k` centres for the rows of `rows`, at most `at_once` of them in a call."""
+
+    def __init__(self, Rows rows, Index k, Index at_once):
+        cdef Index j
+        self.rows, self.k, self.scale = rows, k, 1
+        self.threads = threads_for(at_once * (10 + rows.width + k * (rows.width + 4) / 12))
+        self.everyone = <int32_t*>self.take(k, sizeof(int32_t))
+        for j in range(k):
+            self.everyone[j] = <int32_t>j
+
+    cpdef set_centres(self, centres):
+        """Use these float64 centres from now on. Call it again if they change."""
+        self.centres = centres
+        if self.centres.shape[0] != self.k or self.centres.shape[1] != self.rows.d:
+            raise ValueError(f"The centres have shape {centres.shape}, not {(self.k, self.rows.d)}.")
+
+    cdef void nearest(
+        self, const Index* ids, Index count, const int32_t* candidates, Index n_candidates, int worker,
+        Nearest* out,
+    ) noexcept nogil:
+        """Find the nearest of `candidates`, which ascend. A tie goes to the first."""
+
+    cdef void measure(
+        self, const Index* ids, const int32_t* labels, Index count, int worker, double* out
+    ) noexcept nogil:
+        """Write the squared distance from each row to the centre that its label names."""
+
+    cdef Index rows_per_task(self, Index wanted) noexcept:
+        """`wanted`, or fewer if searching so many could keep Ctrl-C waiting."""
+        return max(1, min(wanted, <Index>(4e8 / (self.k * (self.rows.width + 4)))))
+
+    def labels(self, const Index[::1] ids=None):
+        """Return the nearest centre of each row, or of the rows `ids`."""
+        cdef Index count = self.rows.n if ids is None else ids.shape[0]
+        result = np.empty(count, np.int32)
+        cdef int32_t[::1] out = result
+        cdef Index block = self.rows_per_task(BATCH * (1 + min(count >> 14, 15)))
+        cdef Job job = Job(<void*>self, NULL, count, block, &out[0], NULL, NULL, NULL)
+        if ids is not None:
+            job.ids = &ids[0]
+        parallel(label_block, &job, ceil_div(count, block), self.threads)
+        return result
+
+    def inertia(
+        self, const int32_t[::1] labels, const double[::1] weights=None, const Index[::1] ids=None,
+        double[::1] each=None,
+    ):
+        """Return the weighted sum of squared distances to the labelled centres, and fill `each`."""
+        cdef Index count = labels.shape[0], block = BATCH * (1 + min(count >> 14, 15)), task
+        cdef double[::1] totals = np.empty(ceil_div(count, block))
+        cdef double total = 0
+        cdef Job job = Job(<void*>self, NULL, count, block, <int32_t*>&labels[0], NULL, NULL, &totals[0])
+        if ids is not None:
+            job.ids = &ids[0]
+        if weights is not None:
+            job.weights = &weights[0]
+        if each is not None:
+            job.each = &each[0]
+        parallel(measure_block, &job, totals.shape[0], min(self.threads, threads_for(count * (self.rows.width + 4))))
+        for task in range(totals.shape[0]):
+            total += totals[task]
+        return total

@@ -1,0 +1,3 @@
+from covey._spatial._centres import CentreSearch
+
+class DenseSearch(CentreSearch): ...

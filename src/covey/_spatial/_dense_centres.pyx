@@ -1,0 +1,135 @@
+"""Nearest centres of dense rows: screen in float32, and settle the close calls in float64."""
+
+from libc.math cimport INFINITY, sqrt
+from libc.string cimport memset
+
+from covey._core._pool cimport round_up
+from covey._core._rows cimport Rows, count_from, view_of
+from covey._simd._dispatch cimport RowView, simd
+from covey._spatial._centres cimport BATCH, rounded_down, rounded_up, scale_for
+
+cdef Index FEWEST_TO_SCREEN = 12  # rows
+cdef Index MOST_FOR_DIRECT = 4  # columns; with so few, differences cost no more than dot products
+cdef Index ORIGIN_SAMPLE = 32  # centres
+
+
+cdef class DenseSearch(CentreSearch):
+    def __init__(self, Rows rows, Index k, Index at_once):
+        CentreSearch.__init__(self, rows, k, at_once)
+        self.screened = at_once >= FEWEST_TO_SCREEN
+        if not self.screened:
+            return
+        self.chunk = min(<Index>BATCH, round_up(1 + 4096 // rows.d, simd.panel32))
+        self.panels = <float*>self.take(self.threads * self.chunk * rows.d, sizeof(float))
+        self.table.d, self.table.stride = rows.d, round_up(rows.d, 4)
+        self.table.values = <float*>self.take(k * self.table.stride, sizeof(float))
+        self.table.norms = <float*>self.take(k, sizeof(float))
+        self.frame.origin = self.origin = <double*>self.take(rows.d + ORIGIN_SAMPLE, sizeof(double))
+        self.spreads = self.origin + rows.d
+        self.centre_ids = <Index*>self.take(k, sizeof(Index))
+        count_from(0, k, self.centre_ids)
+
+    cpdef set_centres(self, centres):
+        CentreSearch.set_centres(self, centres)
+        if not self.screened:
+            return
+        with nogil:
+            self.choose_origin()
+            self.fill_table()
+            # The scale changes only when it must, since bounds that callers keep are in its units.
+            if not 1e-8 < self.table.largest_norm < 1e22:
+                self.scale = scale_for(simd.largest(<const char*>&self.centres[0, 0], self.k * self.rows.d, False))
+                self.fill_table()
+
+    cdef void choose_origin(self) noexcept nogil:
+        """The mean of some centres. Far ones are left out: they would cost all rows their digits."""
+        cdef Index d = self.rows.d, count = min(self.k, ORIGIN_SAMPLE), step = self.k // count, kept, i, j
+        cdef RowView sample = view_of(&self.centres[0, 0], count, d)
+        cdef double limit = 0
+        sample.row_stride *= step
+        memset(self.spreads, 0, count * sizeof(double))
+        for _ in range(2):
+            kept = 0
+            memset(self.origin, 0, d * sizeof(double))
+            for i in range(count):
+                if self.spreads[i] <= limit:
+                    kept += 1
+                    for j in range(d):
+                        self.origin[j] += self.centres[i * step, j]
+            for j in range(d):
+                self.origin[j] /= kept
+            simd.pair_distances(&sample, self.centre_ids, self.origin, NULL, count, self.spreads)
+            for i in range(count):
+                limit += 2 * self.spreads[i] / count
+
+    cdef void fill_table(self) noexcept nogil:
+        cdef RowView centres = view_of(&self.centres[0, 0], self.k, self.rows.d)
+        self.frame.scale = self.scale
+        simd.shift32(
+            &centres, self.centre_ids, self.k, self.frame, <float*>self.table.values, self.table.stride,
+            <float*>self.table.norms,
+        )
+        self.table.largest_norm = <float>simd.largest(<const char*>self.table.norms, self.k, True)
+
+    cdef void nearest(
+        self, const Index* ids, Index count, const int32_t* candidates, Index n_candidates, int worker,
+        Nearest* out,
+    ) noexcept nogil:
+        cdef bint direct = self.rows.d <= MOST_FOR_DIRECT
+        cdef Index i, close = 0
+        if self.screened:
+            self.screen(ids, count, candidates, n_candidates, direct, worker, out)
+            for i in range(count):
+                close += not out.upper[i] < out.lower[i]
+            if not close:
+                return
+            # Groups that lie far apart leave dot products too few digits to tell near centres apart.
+            if not direct and 3 * close > count + 8:
+                self.screen(ids, count, candidates, n_candidates, True, worker, out)
+        for i in range(count):
+            if not (self.screened and out.upper[i] < out.lower[i]):
+                self.settle(ids[i], candidates, n_candidates, &out.labels[i], &out.upper[i], &out.lower[i])
+
+    cdef void screen(
+        self, const Index* ids, Index count, const int32_t* candidates, Index n_candidates, bint direct,
+        int worker, Nearest* out,
+    ) noexcept nogil:
+        cdef float[BATCH] norms
+        cdef float* panels = self.panels + worker * self.chunk * self.rows.d
+        cdef Index first = 0, size
+        while first < count:
+            size = min(self.chunk, count - first)
+            simd.pack32(&self.rows.view, ids + first, size, self.frame, panels, norms)
+            simd.nearest(
+                panels, norms, size, &self.table, candidates, n_candidates, direct, &out.labels[first],
+                &out.upper[first], &out.lower[first],
+            )
+            first += size
+
+    cdef void settle(
+        self, Index row, const int32_t* candidates, Index n_candidates, int32_t* label, float* upper,
+        float* lower,
+    ) noexcept nogil:
+        """`nearest` for one row, by direct differences in float64."""
+        cdef Index[64] same_row
+        cdef double[64] squares
+        cdef double best = INFINITY, second = INFINITY
+        cdef Index first = 0, size, i
+        for i in range(min(64, n_candidates)):
+            same_row[i] = row
+        label[0] = candidates[0]
+        while first < n_candidates:
+            size = min(64, n_candidates - first)
+            simd.pair_distances(&self.rows.view, same_row, &self.centres[0, 0], candidates + first, size, squares)
+            for i in range(size):
+                if squares[i] < best:
+                    best, second, label[0] = squares[i], best, candidates[first + i]
+                elif squares[i] < second:
+                    second = squares[i]
+            first += size
+        upper[0], lower[0] = rounded_up(sqrt(best) * self.scale), rounded_down(sqrt(second) * self.scale)
+
+    cdef void measure(
+        self, const Index* ids, const int32_t* labels, Index count, int worker, double* out
+    ) noexcept nogil:
+        simd.pair_distances(&self.rows.view, ids, &self.centres[0, 0], labels, count, out)

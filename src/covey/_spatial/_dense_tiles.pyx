@@ -1,0 +1,130 @@
+"""Tiles of distances between dense rows."""
+
+from libc.math cimport sqrt
+from libc.string cimport memset
+
+from covey._core._pool cimport round_up
+from covey._core._rows cimport Rows, read_row
+from covey._simd._dispatch cimport (
+    CANBERRA,
+    CHEBYSHEV,
+    EUCLIDEAN,
+    HAMMING,
+    MANHATTAN,
+    SQEUCLIDEAN,
+    Frame,
+    Index,
+    Tile,
+    TileMetric,
+    simd,
+)
+from covey._spatial._centres cimport scale_for
+from covey._spatial._tiles cimport Tiles
+
+DENSE_METRICS = {
+    "euclidean": EUCLIDEAN,
+    "sqeuclidean": SQEUCLIDEAN,
+    "manhattan": MANHATTAN,
+    "chebyshev": CHEBYSHEV,
+    "hamming": HAMMING,
+    "canberra": CANBERRA,
+}
+
+cdef Index MOST_FOR_DIRECT = 24  # columns; wider Euclidean rows use dot products
+
+cdef enum:
+    HEIGHT = 24
+    REDO = 64  # pairs redone at a time
+
+
+cdef class DenseTiles(Tiles):
+    """Distances from `rows` to at most `width` of `others` at a time.
+
+    With `single`, they need only be good to float32's precision.
+    """
+
+    cdef Rows rows, others
+    cdef TileMetric metric
+    cdef bint by_products, single
+    cdef Frame frame
+    cdef Index row_stride
+    cdef double* origin
+    cdef double* panels
+    cdef double* panel_norms
+    cdef double* copies  # for each worker: a tile's rows, then one more in float64
+
+    def __init__(self, Rows rows, Rows others, metric, Index width, bint single):
+        self.rows, self.others, self.metric = rows, others, DENSE_METRICS[metric]
+        self.by_products = self.metric in (EUCLIDEAN, SQEUCLIDEAN) and rows.d > MOST_FOR_DIRECT
+        self.single = self.by_products and single
+        self.reserve(rows.n, HEIGHT, width, 1.5 + rows.d / (16.0 if self.single else 8.0))
+        self.row_stride = round_up(rows.d, 4)
+        self.frame.origin = self.origin = <double*>self.zeros(rows.d, sizeof(double))
+        self.frame.scale = scale_for(max(rows.largest, others.largest)) if self.single else 1
+        self.panels = <double*>self.take(round_up(width, self.panel()) * rows.d, 4 if self.single else 8)
+        self.panel_norms = <double*>self.take(self.stride, sizeof(double))
+        self.copies = <double*>self.take(self.threads * (self.height + 1) * self.row_stride, sizeof(double))
+
+    cdef Index panel(self) noexcept:
+        return simd.panel32 if self.single else simd.panel64
+
+    cdef int hold(self, const Index* ids, Index count) except -1:
+        Tiles.hold(self, ids, count)
+        with nogil:
+            if self.by_products:
+                self.centre_on_held()
+            if self.single:
+                simd.pack32(
+                    &self.others.view, ids, count, self.frame, <float*>self.panels, <float*>self.panel_norms
+                )
+            else:
+                simd.pack64(&self.others.view, ids, count, self.frame, self.panels, self.panel_norms)
+        return 0
+
+    cdef void centre_on_held(self) noexcept nogil:
+        """Put the origin amid the held rows, so that few pairs are close for their norms."""
+        cdef Index count = min(self.n_held, 8), d = self.rows.d, i, j
+        cdef double share = 1.0 / count
+        memset(self.origin, 0, d * sizeof(double))
+        for i in range(count):
+            read_row(&self.others.view, self.held[i * self.n_held // count], self.copies)
+            for j in range(d):
+                self.origin[j] += share * self.copies[j]
+
+    cdef void fill(self, const Index* ids, Index count, int worker, double* out) noexcept nogil:
+        cdef double[HEIGHT] norms
+        cdef double* copy = self.copies + worker * (self.height + 1) * self.row_stride
+        cdef Tile tile = Tile(
+            copy, &norms[0], self.panels, self.panel_norms, count, self.n_held, self.rows.d, self.row_stride, out,
+            self.stride,
+        )
+        cdef Index i
+        if self.single:
+            simd.shift32(&self.rows.view, ids, count, self.frame, <float*>copy, self.row_stride, <float*>norms)
+        else:
+            simd.shift64(&self.rows.view, ids, count, self.frame, copy, self.row_stride, norms)
+        if not self.by_products:
+            simd.tile(&tile, self.metric)
+        elif simd.gram_tile(&tile, self.single, self.metric == EUCLIDEAN, self.frame.scale):
+            for i in range(count):
+                self.redo_close(ids[i], out + i * self.stride, copy + self.height * self.row_stride)
+
+    cdef void redo_close(self, Index row, double* out, double* point) noexcept nogil:
+        """Replace the negative marks in one row of a tile with distances by direct differences."""
+        cdef Index[REDO] places, ids
+        cdef double[REDO] squares
+        cdef Index lane = 0, count, i
+        cdef bint read = False
+        while lane < self.n_held:
+            count = 0
+            while lane < self.n_held and count < REDO:
+                if out[lane] < 0:
+                    places[count], ids[count] = lane, self.held[lane]
+                    count += 1
+                lane += 1
+            if count and not read:
+                read_row(&self.rows.view, row, point)
+                read = True
+            simd.pair_distances(&self.others.view, ids, point, NULL, count, squares)
+            for i in range(count):
+                out[places[i]] = sqrt(squares[i]) if self.metric == EUCLIDEAN else squares[i]

@@ -1,0 +1,18 @@
+from collections.abc import Callable
+
+from covey._core._rows import Rows
+from covey._core.arrays import Floats, Indices
+
+class Tiles:
+    def matrix(self, out: Floats) -> None: ...
+
+class CosineTiles(Tiles):
+    def __init__(self, squared: Tiles, rows: Rows, others: Rows) -> None: ...
+
+class ArcTiles(Tiles):
+    def __init__(self, source: Tiles) -> None: ...
+
+class FunctionTiles(Tiles):
+    def __init__(
+        self, function: Callable[[Indices, Indices], Floats], n: int, width: int, threaded: bool
+    ) -> None: ...

@@ -1,0 +1,165 @@
+"""The tile engine: all distances between two sets of rows, a cache-sized tile at a time.
+
+A caller holds one block of the second set, then has any thread compute tiles of rows against
+it and reduces each before asking for the next. Subclasses supply the metrics.
+"""
+
+from cython cimport floating
+from libc.math cimport asin
+from libc.string cimport memcpy
+
+from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
+from covey._core._rows cimport Rows, count_from
+
+import numpy as np
+
+
+cdef struct Matrix:
+    void* tiles
+    void* out
+    Index block
+
+
+cdef void fill_rows(Matrix* job, floating* out, Index task, int worker) noexcept nogil:
+    cdef Index height = (<Tiles>job.tiles).height, width = (<Tiles>job.tiles).n_held
+    cdef Index stride = (<Tiles>job.tiles).stride, first = task * job.block
+    cdef Index last = min(first + job.block, (<Tiles>job.tiles).n), count, i, j
+    cdef Index[256] ids
+    cdef const double* tile
+    while first < last:
+        count = min(height, last - first, 256)
+        count_from(first, count, ids)
+        tile = (<Tiles>job.tiles).compute(ids, count, worker)
+        for i in range(count):
+            for j in range(width):
+                out[(first + i) * width + j] = <floating>tile[i * stride + j]
+        first += count
+
+
+cdef void fill_singles(void* job, Index task, int worker) noexcept nogil:
+    fill_rows(<Matrix*>job, <float*>(<Matrix*>job).out, task, worker)
+
+
+cdef void fill_doubles(void* job, Index task, int worker) noexcept nogil:
+    fill_rows(<Matrix*>job, <double*>(<Matrix*>job).out, task, worker)
+
+
+cdef class Tiles(Arena):
+    cdef int reserve(self, Index n, Index height, Index width, double cost) except -1:
+        """Make room for tiles of `n` rows against at most `width` held ones."""
+        self.n, self.height, self.stride, self.cost = n, min(height, n), round_up(width, 32), cost
+        self.threads = threads_for(n * (width + 8) * cost)
+        self.room = <double*>self.take(self.threads * self.height * self.stride, sizeof(double))
+        return 0
+
+    cdef int hold(self, const Index* ids, Index count) except -1:
+        """Make these rows of the second set the columns of the tiles to come."""
+        self.held, self.n_held = ids, count
+        return 0
+
+    cdef double* compute(self, const Index* ids, Index count, int worker) noexcept nogil:
+        """The distances from these rows to the held ones, good until this worker's next call."""
+        cdef double* out = self.room + worker * self.height * self.stride
+        self.fill(ids, count, worker, out)
+        return out
+
+    cdef void fill(self, const Index* ids, Index count, int worker, double* out) noexcept nogil:
+        pass
+
+    cdef int check(self) except -1:
+        """Raise whatever went wrong in the tiles computed so far."""
+        return 0
+
+    def matrix(self, floating[:, ::1] out):
+        """Fill `out` with all the distances. The tiles must be as wide as the second set."""
+        cdef Index[::1] everyone = np.arange(out.shape[1], dtype=np.intp)
+        # Long tasks let threads touch different pages of a fresh result.
+        cdef Index block = min(self.n // (4 * self.threads), <Index>(2e7 / (out.shape[1] * self.cost)))
+        cdef Matrix job = Matrix(<void*>self, &out[0, 0], round_up(block + 1, self.height))
+        self.hold(&everyone[0], out.shape[1])
+        parallel(fill_singles if floating is float else fill_doubles, &job, ceil_div(self.n, job.block), self.threads)
+        self.check()
+
+
+cdef class DerivedTiles(Tiles):
+    """A metric that is a function of another's distances."""
+
+    cdef Tiles source
+
+    def __init__(self, Tiles source):
+        self.source, self.room, self.threads = source, source.room, source.threads
+        self.n, self.height, self.stride, self.cost = source.n, source.height, source.stride, source.cost
+
+    cdef int hold(self, const Index* ids, Index count) except -1:
+        Tiles.hold(self, ids, count)
+        return self.source.hold(ids, count)
+
+
+cdef class CosineTiles(DerivedTiles):
+    """Half the squared distances between unit rows, which keeps small angles exact. Zeros are at 1."""
+
+    cdef const double[::1] row_factors, held_factors
+
+    def __init__(self, Tiles squared, Rows rows, Rows others):
+        DerivedTiles.__init__(self, squared)
+        self.row_factors, self.held_factors = rows.factors, others.factors
+
+    cdef void fill(self, const Index* ids, Index count, int worker, double* out) noexcept nogil:
+        cdef Index i, j, stride = self.stride, width = self.n_held
+        self.source.fill(ids, count, worker, out)
+        for i in range(count):
+            if self.row_factors[ids[i]] == 0:
+                for j in range(width):
+                    out[i * stride + j] = 1
+            else:
+                for j in range(width):
+                    out[i * stride + j] *= 0.5
+        for j in range(width):
+            if self.held_factors[self.held[j]] == 0:
+                for i in range(count):
+                    out[i * stride + j] = 1
+
+
+cdef class ArcTiles(DerivedTiles):
+    """Angles between points of the unit sphere, from the chords between them."""
+
+    cdef void fill(self, const Index* ids, Index count, int worker, double* out) noexcept nogil:
+        cdef Index i, j
+        self.source.fill(ids, count, worker, out)
+        for i in range(count):
+            for j in range(i * self.stride, i * self.stride + self.n_held):
+                out[j] = 2 * asin(min(0.5 * out[j], 1.0))
+
+
+cdef class FunctionTiles(Tiles):
+    """Tiles from `function(row ids, held ids)`, called from several threads if `threaded`."""
+
+    cdef object function, error
+
+    def __init__(self, function, Index n, Index width, bint threaded):
+        self.function = function
+        self.reserve(n, width, width, 100 if threaded else 0)
+
+    cdef void fill(self, const Index* ids, Index count, int worker, double* out) noexcept nogil:
+        with gil:
+            try:
+                if self.error is None:
+                    self.call(ids, count, out)
+            except BaseException as error:
+                self.error = error
+
+    cdef int call(self, const Index* ids, Index count, double* out) except -1:
+        cdef const double[:, ::1] tile = self.function(copy_of(ids, count), copy_of(self.held, self.n_held))
+        cdef Index i
+        for i in range(count):
+            memcpy(out + i * self.stride, &tile[i, 0], self.n_held * sizeof(double))
+        return 0
+
+    cdef int check(self) except -1:
+        if self.error is not None:
+            raise self.error
+        return 0
+
+
+cdef copy_of(const Index* ids, Index count):
+    return np.frombuffer((<const char*>ids)[:count * sizeof(Index)], np.intp)

@@ -1,0 +1,33 @@
+from libc.stdint cimport int32_t
+
+from covey._core._arena cimport Arena
+from covey._simd._dispatch cimport Index
+from covey._spatial._centres cimport CentreSearch
+
+
+cdef struct Move:
+    int32_t offset  # of the row in its block
+    int32_t source  # the cluster that it left, or -1
+
+
+cdef class Assignment(Arena):
+    cdef CentreSearch search
+    cdef Index n, k, block, n_blocks
+    cdef readonly object labels
+    cdef int32_t* label
+    cdef float* upper  # at least each row's distance to its centre, in the search's scale
+    cdef float* drifts  # at least how far each centre has just moved
+    cdef bint bounded  # whether the bounds held before that move
+    cdef int32_t* doubtful  # for each worker: offsets of rows in a block
+    cdef Move* moves  # of the last update; each block's start at its first row
+    cdef Index* n_moves  # for each block
+
+    cdef int prepare(self) except -1
+    cdef Index update_block(self, Index first, Index count, int worker) noexcept nogil
+
+
+cdef inline Index relabel(int32_t* labels, Index offset, int32_t label, Move* move) noexcept nogil:
+    """Label a row of a block. Returns 1 if that moved it, in which case `move` is to be kept."""
+    move[0] = Move(<int32_t>offset, labels[offset])
+    labels[offset] = label
+    return move.source != label

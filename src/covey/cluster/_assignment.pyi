@@ -1,0 +1,9 @@
+from covey._core.arrays import Floats, Labels
+from covey._spatial._centres import CentreSearch
+
+class Assignment:
+    labels: Labels
+    def __init__(self, search: CentreSearch) -> None: ...
+    def update(self, centres: Floats, shifts: Floats | None = None) -> int: ...
+
+def clusters_in_use(labels: Labels, k: int) -> int: ...

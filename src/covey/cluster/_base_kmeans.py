@@ -1,0 +1,136 @@
+"""What KMeans and MiniBatchKMeans share: their common parameters, and all use of a fitted model."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+
+from covey._core._rows import Rows
+from covey._core.arrays import Data, Floats, Labels
+from covey._core.base import Estimator, warn
+from covey._core.memory import require_memory
+from covey._core.params import (
+    ARRAY_LIKE,
+    CALLABLE,
+    RANDOM_STATE,
+    VERBOSE,
+    Constraint,
+    integer,
+    one_of,
+    real,
+)
+from covey._core.random import Seed
+from covey._core.validation import check_rows, check_squares, check_weights
+from covey._linalg._moments import column_variances
+from covey._spatial._centres import CentreSearch
+from covey._spatial.centres import centre_search, distances_to_centres
+from covey.cluster._seeding import Init, check_trainable
+
+_COPIES_OF_CENTRES = 5  # in float64, at the height of a fit
+
+
+class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator, ABC):
+    _constraints: ClassVar[dict[str, Constraint]] = {
+        "n_clusters": integer(1),
+        "init": one_of("k-means++", "random") | CALLABLE | ARRAY_LIKE,
+        "n_init": one_of("auto") | integer(1),
+        "max_iter": integer(1),
+        "tol": real(0),
+        "verbose": VERBOSE,
+        "random_state": RANDOM_STATE,
+    }
+
+    n_clusters: int
+    init: Init
+    n_init: int | str
+    max_iter: int
+    tol: float
+    verbose: int
+    random_state: Seed
+    cluster_centers_: Floats
+    labels_: Labels
+    inertia_: float
+    n_iter_: int
+
+    @abstractmethod
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self: ...
+
+    def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Labels:
+        """Fit to X and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Data, y: Data = None, sample_weight: Data = None) -> Floats:
+        """Fit to X and return the distance from each of its rows to each centre."""
+        self.fit(X, sample_weight=sample_weight)
+        return self._transform(*self._rows_and_centres(X))
+
+    def predict(self, X: Data) -> Labels:
+        """Return the index of each row's nearest centre."""
+        return self._label(*self._rows_and_centres(X))[0]
+
+    def transform(self, X: Data) -> Floats:
+        """Return the distance from each row to each centre."""
+        return self._transform(*self._rows_and_centres(X))
+
+    def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
+        """Return minus the inertia of X: higher is better."""
+        rows, centres = self._rows_and_centres(X)
+        weights = check_weights(sample_weight, rows.n)
+        check_squares(rows, weights)
+        return -self._inertia(rows, centres, weights)
+
+    def _rows_and_centres(self, X: Data) -> tuple[Rows, Floats]:
+        self._require_fitted("cluster_centers_")
+        rows = check_rows(X, self)
+        check_squares(rows)
+        return rows, self._centres(rows.d)
+
+    def _centres(self, n_features: int) -> Floats:
+        """Return `cluster_centers_`, which users may have replaced, in the form that kernels take."""
+        centres = np.ascontiguousarray(self.cluster_centers_, np.float64)
+        if centres.ndim != 2 or centres.shape[1] != n_features or not len(centres):
+            raise ValueError(f"cluster_centers_ has shape {centres.shape}, but X has {n_features} columns.")
+        return centres
+
+    def _label(self, rows: Rows, centres: Floats) -> tuple[Labels, CentreSearch]:
+        search = centre_search(rows, len(centres))
+        search.set_centres(centres)
+        return search.labels(), search
+
+    def _inertia(self, rows: Rows, centres: Floats, weights: Floats | None) -> float:
+        labels, search = self._label(rows, centres)
+        return search.inertia(labels, weights)
+
+    def _transform(self, rows: Rows, centres: Floats) -> Floats:
+        dtype = np.result_type(rows.dtype, np.asarray(self.cluster_centers_).dtype)
+        return distances_to_centres(rows, centres, dtype)
+
+    def _check_training(self, rows: Rows, weights: Floats | None) -> None:
+        check_trainable(rows, weights, self.n_clusters)
+        require_memory(
+            _COPIES_OF_CENTRES * 8 * int(self.n_clusters) * rows.d,
+            f"Fitting {self.n_clusters:,} dense centres of {rows.d:,} columns",
+            "Ask for fewer clusters, or reduce the columns first.",
+        )
+
+    def _count_starts(self, when_random: int) -> int:
+        given = not (isinstance(self.init, str) or callable(self.init))
+        if isinstance(self.n_init, str):
+            return 1 if given or self.init == "k-means++" else when_random
+        if given and self.n_init > 1:
+            warn(f"init gives the centres, so there is one start and not n_init={self.n_init}.", RuntimeWarning)
+        return 1 if given else self.n_init
+
+    def _absolute_tol(self, rows: Rows) -> float:
+        """`tol` in the units of the data."""
+        return self.tol * float(column_variances(rows).sum()) / rows.d if self.tol else 0.0
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

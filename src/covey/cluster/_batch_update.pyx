@@ -1,0 +1,79 @@
+"""The mini-batch update: each centre is the running mean of all the rows ever sent to it."""
+
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from covey._core._arena cimport Arena
+from covey._core._pool cimport parallel, round_up, threads_for
+from covey._core._rows cimport Rows, stored_value, view_of
+from covey._simd._dispatch cimport Index, RowView, simd
+
+
+cdef struct Job:
+    const RowView* view
+    Index* starts  # where each cluster's rows begin in the next two
+    Index* ids
+    double* weights
+    const int32_t* zeros
+    double* centres
+    double* counts
+    double* sums  # a compensated sum for each worker
+
+
+cdef void absorb_sparse(Job* job, Index first, Index last, double* centre, double before, double after) noexcept nogil:
+    cdef const RowView* view = job.view
+    cdef double kept = before / after, share
+    cdef Index i, j
+    for j in range(view.d):
+        centre[j] *= kept
+    for i in range(first, last):
+        share = job.weights[i] / after
+        for j in range(view.indptr[job.ids[i]], view.indptr[job.ids[i] + 1]):
+            centre[view.indices[j]] += share * stored_value(view, job.ids[i], j)
+
+
+cdef void absorb_task(void* pointer, Index cluster, int worker) noexcept nogil:
+    cdef Job* job = <Job*>pointer
+    cdef Index d = job.view.d, size = 2 * round_up(d, 4), first = job.starts[cluster], last = job.starts[cluster + 1]
+    cdef double* centre = job.centres + cluster * d
+    cdef double* total = job.sums + worker * (size + 16)
+    cdef double before = job.counts[cluster], added = 0
+    cdef RowView old = view_of(centre, 1, d)
+    cdef Index i, only = 0
+    for i in range(first, last):
+        added += job.weights[i]
+    if added == 0:
+        return
+    job.counts[cluster] = before + added
+    if job.view.indptr:
+        absorb_sparse(job, first, last, centre, before, before + added)
+    else:
+        memset(total, 0, size * sizeof(double))
+        simd.accumulate(&old, &only, job.zeros, &before, 1, total)
+        simd.accumulate(job.view, job.ids + first, job.zeros, job.weights + first, last - first, total)
+        simd.divide(total, 1, 0, d, before + added, 0, centre)
+
+
+def absorb_batch(
+    Rows rows, const Index[::1] ids, const int32_t[::1] labels, const double[::1] weights,
+    double[:, ::1] centres, double[::1] counts,
+):
+    """Move `centres`, which stand for `counts` of weight, to take in the rows `ids` (or all). In place."""
+    cdef Index n = labels.shape[0], k = centres.shape[0], i, place
+    cdef int threads = threads_for(n * (10 + rows.width) + 2 * k * rows.d)
+    cdef bint all_rows = ids is None, weighted = weights is not None
+    cdef Arena arena = Arena()
+    cdef Job job = Job(
+        &rows.view, <Index*>arena.zeros(k + 2, sizeof(Index)), <Index*>arena.take(n, sizeof(Index)),
+        <double*>arena.take(n, sizeof(double)), <int32_t*>arena.zeros(n, sizeof(int32_t)), &centres[0, 0],
+        &counts[0], <double*>arena.take(threads * (2 * round_up(rows.d, 4) + 16), sizeof(double)),
+    )
+    for i in range(n):
+        job.starts[labels[i] + 2] += 1
+    for i in range(k):
+        job.starts[i + 2] += job.starts[i + 1]
+    for i in range(n):
+        place = job.starts[labels[i] + 1]
+        job.starts[labels[i] + 1] += 1
+        job.ids[place], job.weights[place] = i if all_rows else ids[i], weights[i] if weighted else 1
+    parallel(absorb_task, &job, k, threads)

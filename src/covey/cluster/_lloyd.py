@@ -1,0 +1,122 @@
+"""Lloyd's algorithm: label each row with its nearest centre, move each centre to its rows' mean."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from covey._core._rows import Rows
+from covey._core.arrays import Floats, Labels
+from covey._core.progress import Task
+from covey._spatial.centres import centre_search
+from covey.cluster._assignment import Assignment
+from covey.cluster._hamerly import Hamerly
+from covey.cluster._sums import ClusterSums, squared_shifts
+from covey.cluster._yinyang import Yinyang
+
+
+@dataclass
+class Solution:
+    centres: Floats  # in the rows' dtype
+    labels: Labels
+    inertia: float
+    n_iter: int
+
+    def attributes(self) -> dict[str, Any]:
+        return {
+            "cluster_centers_": self.centres,
+            "labels_": self.labels,
+            "inertia_": self.inertia,
+            "n_iter_": self.n_iter,
+        }
+
+
+class Lloyd:
+    """One run from one start. With `spherical`, the centres are kept at unit length."""
+
+    def __init__(self, rows: Rows, weights: Floats | None, centres: Floats, spherical: bool) -> None:
+        self.rows, self.weights, self.centres, self.spherical = rows, weights, centres, spherical
+        self.search = centre_search(rows, len(centres))
+        self.assignment = _bounds_for(rows, len(centres))(self.search)
+        self.sums = ClusterSums(self.assignment, weights)
+        self.n_iter = 0
+
+    def run(self, max_iter: int, tol: float, task: Task, verbose: bool) -> Solution:
+        """Iterate until no label changes, or the centres' squared moves sum to at most `tol`."""
+        shifts = None
+        while self.n_iter < max_iter:
+            step = task.begin("iteration")
+            moved = self.assignment.update(self.centres, shifts)
+            if verbose:
+                print(f"Iteration {self.n_iter}: inertia {self._inertia()}, {moved} rows changed cluster")
+            labelled_by, self.centres = self.centres, self._next_centres()
+            shifts, shift = squared_shifts(labelled_by, self.centres)
+            self.n_iter += 1
+            if step.end(self._so_far):
+                break
+            if not moved or shift <= tol:
+                if verbose:
+                    reason = f"the centres moved by only {shift}" if moved else "no row changed cluster"
+                    print(f"Converged after {self.n_iter} iterations: {reason}")
+                break
+        return self._finish(labelled_by)
+
+    def _next_centres(self) -> Floats:
+        self.sums.follow()
+        centres, n_empty = self.sums.means()
+        if n_empty:
+            self._refill(centres, self.sums.weights)
+        return unit_centres(centres, self.centres) if self.spherical else centres
+
+    def _refill(self, centres: Floats, totals: Floats) -> None:
+        """Give each empty cluster one of the rows that lie farthest from their centres."""
+        empty, labels = np.flatnonzero(totals == 0), self.assignment.labels
+        squares = np.empty(self.rows.n)
+        self.search.inertia(labels, each=squares)
+        if self.rows.factors is not None:
+            squares[self.rows.factors == 0] = 0  # a row of zeros has no direction to give
+        if squares.max() > 0:
+            farthest = np.argpartition(squares, -len(empty))[::-1][: len(empty)].copy()
+            for cluster, row, point in zip(empty, farthest, self.rows.dense(farthest), strict=True):
+                weight, donor = 1.0 if self.weights is None else self.weights[row], labels[row]
+                centres[cluster], totals[cluster] = point, weight
+                totals[donor] -= weight
+                if totals[donor] > 0:
+                    centres[donor] += (centres[donor] - point) * (weight / totals[donor])
+        centres[totals <= 0] = centres[totals.argmax()]
+
+    def _inertia(self) -> float:
+        inertia = self.search.inertia(self.assignment.labels, self.weights)
+        return inertia / 2 if self.spherical else inertia
+
+    def _finish(self, labelled_by: Floats) -> Solution:
+        """Label the rows by the centres as they are handed over, so that `predict` agrees."""
+        centres = self.centres.astype(self.rows.dtype, copy=False)
+        final = centres.astype(np.float64, copy=False)
+        if self.spherical:
+            final = unit_centres(final)
+        shifts, shift = squared_shifts(labelled_by, final)
+        if shift > 0:
+            self.assignment.update(final, shifts)
+        return Solution(centres, self.assignment.labels, self._inertia(), self.n_iter)
+
+    def _so_far(self) -> dict[str, Any]:
+        return {"cluster_centers_": self.centres.astype(self.rows.dtype), "n_iter_": self.n_iter}
+
+
+def _bounds_for(rows: Rows, k: int) -> type[Assignment]:
+    # Group bounds cost some bookkeeping for each row and group, which only wide rows repay.
+    wide = not rows.sparse and rows.d >= 64 and k >= 16 and rows.n >= 1000
+    return Yinyang if wide else Hamerly
+
+
+def unit_centres(centres: Floats, fallback: Floats | None = None) -> Floats:
+    """Return the centres at unit length. One of no length is taken from `fallback`, or is an error."""
+    factors = Rows(centres).unit().factors
+    assert factors is not None
+    result = centres * factors[:, None]
+    if not factors.all():
+        if fallback is None:
+            raise ValueError("With metric='cosine', no centre may be all zeros: it would have no direction.")
+        result[factors == 0] = fallback[factors == 0]
+    return result

@@ -1,0 +1,165 @@
+"""The update step of Lloyd's algorithm: each cluster's sum, kept up from the rows that moved.
+
+The sums are compensated. A row that leaves takes away all that it brought, and a column far
+from zero keeps its digits.
+"""
+
+cimport cython
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from covey._core._arena cimport Arena
+from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
+from covey._core._rows cimport count_from, view_of
+from covey._simd._dispatch cimport Index, RowView, simd
+from covey._spatial._sparse_centres cimport Compensated, add_compensated
+from covey.cluster._assignment cimport Assignment, Move
+
+import numpy as np
+
+cdef enum:
+    QUEUE = 256
+    MOST_STRIPES = 16
+
+
+cdef struct Total:
+    Compensated weight
+    Index rows  # of non-zero weight
+
+
+cdef struct Queue:  # additions that wait for the vector loop
+    Index[QUEUE + 1] ids
+    int32_t[QUEUE + 1] clusters
+    double[QUEUE + 1] weights
+    Index count
+
+
+cdef void follow_task(void* job, Index task, int worker) noexcept nogil:
+    (<ClusterSums>job).follow_part(task)
+
+
+cdef void mean_task(void* job, Index cluster, int worker) noexcept nogil:
+    (<ClusterSums>job).mean(cluster)
+
+
+@cython.final
+cdef class ClusterSums(Arena):
+    """Weighted sums of the rows under an assignment.
+
+    Threads divide the rows into a number of stripes that the data alone fixes, and the clusters
+    in any way, so the order of each sum never depends on the threads.
+    """
+
+    cdef Assignment assignment
+    cdef const RowView* view
+    cdef const double[::1] row_weights
+    cdef bint weighted
+    cdef Index k, sum_size, n_stripes, n_ranges
+    cdef double* sums  # by stripe, then cluster
+    cdef Total* totals
+    cdef double[:, ::1] out
+    cdef double[::1] cluster_weights
+    cdef readonly object weights  # of each cluster, as of the last call of `means`
+
+    def __init__(self, Assignment assignment, row_weights):
+        self.assignment, self.view, self.k = assignment, &assignment.search.rows.view, assignment.k
+        self.row_weights, self.weighted = row_weights, row_weights is not None
+        self.sum_size = 2 * round_up(self.view.d, 4)
+        self.n_stripes = max(1, min(<Index>MOST_STRIPES, assignment.n // (2 * self.k * self.sum_size + 1024)))
+        self.sums = <double*>self.zeros(self.n_stripes * self.k * self.sum_size, sizeof(double))
+        self.totals = <Total*>self.zeros(self.n_stripes * self.k, sizeof(Total))
+        self.cluster_weights = self.weights = np.empty(self.k)
+
+    def follow(self):
+        """Apply the moves of the assignment's last update."""
+        cdef Index block, moved = 0
+        for block in range(self.assignment.n_blocks):
+            moved += self.assignment.n_moves[block]
+        cdef int threads = threads_for(moved * (40 + 3 * self.assignment.search.rows.width))
+        self.n_ranges = min(self.k, ceil_div(threads, self.n_stripes))
+        parallel(follow_task, <void*>self, self.n_stripes * self.n_ranges, threads)
+
+    cdef void follow_part(self, Index task) noexcept nogil:
+        cdef Index stripe = task // self.n_ranges, part = task % self.n_ranges, n_blocks = self.assignment.n_blocks
+        cdef Index low = part * self.k // self.n_ranges, high = (part + 1) * self.k // self.n_ranges
+        cdef Index block, first, i, row
+        cdef Move move
+        cdef int32_t target
+        cdef Queue queue
+        queue.count = 0
+        for block in range(stripe * n_blocks // self.n_stripes, (stripe + 1) * n_blocks // self.n_stripes):
+            first = block * self.assignment.block
+            for i in range(self.assignment.n_moves[block]):
+                move = self.assignment.moves[first + i]
+                row = first + move.offset
+                target = self.assignment.label[row]
+                if low <= move.source < high:
+                    self.enqueue(&queue, stripe, row, move.source, -1)
+                if low <= target < high:
+                    self.enqueue(&queue, stripe, row, target, 1)
+                if queue.count >= QUEUE:
+                    self.flush(&queue, stripe)
+        self.flush(&queue, stripe)
+
+    cdef inline void enqueue(self, Queue* queue, Index stripe, Index row, int32_t cluster, int sign) noexcept nogil:
+        cdef Total* total = self.totals + stripe * self.k + cluster
+        cdef double weight = sign
+        if self.weighted:
+            weight *= self.row_weights[row]
+            add_compensated(&total.weight, weight)
+        total.rows += sign * (weight != 0)
+        queue.ids[queue.count], queue.clusters[queue.count], queue.weights[queue.count] = row, cluster, weight
+        queue.count += 1
+
+    cdef void flush(self, Queue* queue, Index stripe) noexcept nogil:
+        cdef double* sums = self.sums + stripe * self.k * self.sum_size
+        simd.accumulate(self.view, queue.ids, queue.clusters, queue.weights, queue.count, sums)
+        queue.count = 0
+
+    def means(self):
+        """Return each cluster's mean, and how many clusters have no weight. Theirs is zero."""
+        cdef Index j, empty = 0
+        self.out = result = np.empty((self.k, self.view.d))
+        parallel(mean_task, <void*>self, self.k, threads_for(self.k * self.sum_size * (1 + self.n_stripes) / 2))
+        for j in range(self.k):
+            empty += self.cluster_weights[j] == 0
+        return result, empty
+
+    cdef void mean(self, Index cluster) noexcept nogil:
+        cdef Compensated weight = Compensated(0, 0), rounded = Compensated(0, 0)
+        cdef Index stripe, rows = 0
+        for stripe in range(self.n_stripes):
+            add_compensated(&weight, self.totals[stripe * self.k + cluster].weight.high)
+            weight.low += self.totals[stripe * self.k + cluster].weight.low
+            rows += self.totals[stripe * self.k + cluster].rows
+        rounded.high = weight.high if self.weighted else rows
+        add_compensated(&rounded, weight.low)
+        if rows and rounded.high > 0:
+            self.cluster_weights[cluster] = rounded.high
+            simd.divide(
+                self.sums + cluster * self.sum_size, self.n_stripes, self.k * self.sum_size, self.view.d,
+                rounded.high, rounded.low, &self.out[cluster, 0],
+            )
+        else:
+            self.cluster_weights[cluster] = 0
+            memset(&self.out[cluster, 0], 0, self.view.d * sizeof(double))
+
+
+def squared_shifts(const double[:, ::1] before, const double[:, ::1] after):
+    """Return the square of how far each centre moved, and their sum."""
+    cdef Index k = before.shape[0], first, count, j
+    cdef RowView view = view_of(&after[0, 0], k, after.shape[1])
+    cdef Index[QUEUE] ids
+    cdef int32_t[QUEUE] same
+    cdef double total = 0
+    result = np.empty(k)
+    cdef double[::1] out = result
+    for first in range(0, k, QUEUE):
+        count = min(<Index>QUEUE, k - first)
+        count_from(first, count, ids)
+        for j in range(count):
+            same[j] = <int32_t>(first + j)
+        simd.pair_distances(&view, ids, &before[0, 0], same, count, &out[first])
+    for j in range(k):
+        total += out[j]
+    return result, total

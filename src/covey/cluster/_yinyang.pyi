@@ -1,0 +1,3 @@
+from covey.cluster._assignment import Assignment
+
+class Yinyang(Assignment): ...

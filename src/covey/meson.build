@@ -1,0 +1,86 @@
+# The vector layer: one source, one build for each instruction set.
+instruction_sets = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  avx2 = ['-mavx2', '-mfma']
+  instruction_sets += {
+    'avx2': avx2,
+    # GCC 12's own AVX-512 header sets off its warning about uninitialised values.
+    'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mavx512bw', '-Wno-uninitialized', '-Wno-maybe-uninitialized'],
+  }
+endif
+
+vector_builds = []
+foreach name, flags : instruction_sets
+  vector_builds += static_library(
+    'kernels_' + name,
+    '_simd/kernels.cpp',
+    cpp_args: flags + [f'-DCOVEY_TABLE=@name@_kernels', f'-DCOVEY_NAME="@name@"', '-Wno-psabi'],
+    gnu_symbol_visibility: 'hidden',
+  )
+endforeach
+
+# Each Cython module, with any C++ that it owns.
+modules = {
+  '_simd/_dispatch': {'sources': '_simd/cpu.cpp', 'link_with': vector_builds},
+  '_core/_pool': {'sources': '_core/pool.cpp', 'dependencies': dependency('threads')},
+  '_core/_arena': {},
+  '_core/_rows': {},
+  '_linalg/_moments': {},
+  '_spatial/_centres': {},
+  '_spatial/_dense_centres': {},
+  '_spatial/_sparse_centres': {},
+  '_spatial/_tiles': {},
+  '_spatial/_dense_tiles': {},
+  '_spatial/_sparse_tiles': {},
+  'cluster/_assignment': {},
+  'cluster/_hamerly': {},
+  'cluster/_yinyang': {},
+  'cluster/_sums': {},
+  'cluster/_plusplus': {},
+  'cluster/_batch_update': {},
+  'metrics/_cluster_distances': {},
+}
+
+fs = import('fs')
+foreach path, extras : modules
+  py.extension_module(
+    fs.name(path),
+    path + '.pyx',
+    kwargs: extras,
+    include_directories: source_root,
+    limited_api: '3.11',
+    install: true,
+    subdir: 'covey' / fs.parent(path),
+  )
+  py.install_sources(path + '.pyi', subdir: 'covey', preserve_path: true)
+endforeach
+
+py.install_sources(
+  'py.typed',
+  '__init__.py',
+  '_config.py',
+  '_simd/__init__.py',
+  '_core/__init__.py',
+  '_core/arrays.py',
+  '_core/base.py',
+  '_core/memory.py',
+  '_core/params.py',
+  '_core/progress.py',
+  '_core/random.py',
+  '_core/threads.py',
+  '_core/validation.py',
+  '_linalg/__init__.py',
+  '_spatial/__init__.py',
+  '_spatial/centres.py',
+  '_spatial/metrics.py',
+  'cluster/__init__.py',
+  'cluster/_base_kmeans.py',
+  'cluster/_kmeans.py',
+  'cluster/_lloyd.py',
+  'cluster/_minibatch.py',
+  'cluster/_seeding.py',
+  'metrics/__init__.py',
+  'metrics/_silhouette.py',
+  subdir: 'covey',
+  preserve_path: true,
+)

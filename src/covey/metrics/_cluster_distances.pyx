@@ -1,0 +1,196 @@
+"""For each row: its summed distance to its own cluster, and its least mean distance to another.
+
+Rows are sorted by cluster and cut into blocks, each a part of one cluster or several whole ones.
+A pair of blocks is computed once and gives each of its rows one number about the other block.
+Every row meets the blocks in order, so one running sum a row is all the memory needed.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, isnan
+from libc.string cimport memset
+
+from covey._core._arena cimport Arena
+from covey._core._pool cimport ceil_div, parallel, threads_for
+from covey._core._rows cimport Rows, read_row, stored_value
+from covey._simd._dispatch cimport Index, RowView, simd
+from covey._spatial._tiles cimport Tiles
+
+import numpy as np
+
+cdef enum:
+    BLOCK = 256
+
+BLOCK_ROWS = BLOCK
+
+
+cdef struct Block:
+    Index start, stop  # places in the sorted order
+    Index cluster, n_clusters
+
+
+cdef inline double least(double a, double b) noexcept nogil:
+    return a if a < b or isnan(a) else b
+
+
+cdef void pair_task(void* sweep, Index task, int worker) noexcept nogil:
+    (<Sweep>sweep).pair((<Sweep>sweep).held + task, worker)
+
+
+@cython.final
+cdef class Sweep(Arena):
+    cdef Tiles tiles
+    cdef const Index[::1] order, edges, cluster_at
+    cdef Block* parts
+    cdef Index n_parts, held
+    cdef double[::1] within, nearest, pending  # in sorted order
+    cdef double* reports  # for each block, its number for each held row
+
+    def __init__(self, Tiles tiles, labels, sizes):
+        self.tiles = tiles
+        self.order = np.argsort(labels, kind="stable")
+        self.cluster_at = labels[self.order]
+        self.edges = np.concatenate([[0], np.cumsum(sizes)])
+        self.within, self.nearest, self.pending = np.zeros(tiles.n), np.full(tiles.n, np.inf), np.zeros(tiles.n)
+        self.parts = <Block*>self.take(len(sizes) + tiles.n // BLOCK, sizeof(Block))
+        self.cut()
+        self.reports = <double*>self.take(self.n_parts * BLOCK, sizeof(double))
+
+    cdef void cut(self) noexcept:
+        cdef Index start = 0, stop, first, last, n = self.tiles.n
+        while start < n:
+            first = last = self.cluster_at[start]
+            stop = min(start + BLOCK, self.edges[first + 1])
+            if start == self.edges[first]:
+                while stop < n and self.edges[self.cluster_at[stop] + 1] <= start + BLOCK:
+                    last += 1
+                    stop = self.edges[last + 1]
+            self.parts[self.n_parts] = Block(start, stop, first, last - first + 1)
+            self.n_parts += 1
+            start = stop
+
+    cdef inline double size(self, Index cluster) noexcept nogil:
+        return self.edges[cluster + 1] - self.edges[cluster]
+
+    cdef run(self):
+        cdef Block block
+        cdef Index other, place
+        cdef double work
+        for self.held in range(self.n_parts):
+            block = self.parts[self.held]
+            work = self.tiles.cost * (block.stop - block.start) * (self.tiles.n - block.start)
+            self.tiles.hold(&self.order[block.start], block.stop - block.start)
+            parallel(pair_task, <void*>self, self.n_parts - self.held, min(self.tiles.threads, threads_for(work)))
+            self.tiles.check()
+            for other in range(self.held, self.n_parts):
+                for place in range(block.start, block.stop):
+                    self.meet(place, self.parts[other], self.reports[other * BLOCK + place - block.start])
+
+    cdef inline void meet(self, Index place, Block block, double number) noexcept nogil:
+        """Tell a row its summed distance to a block of one cluster, or its least mean to one of several."""
+        if block.n_clusters > 1:
+            self.nearest[place] = least(self.nearest[place], number)
+            return
+        self.pending[place] += number
+        if block.stop == self.edges[block.cluster + 1]:
+            self.close(place, block.cluster, self.pending[place], &self.nearest[place])
+            self.pending[place] = 0
+
+    cdef inline void close(self, Index place, Index cluster, double total, double* nearest) noexcept nogil:
+        """Take note of a row's summed distance to a whole cluster."""
+        if cluster == self.cluster_at[place]:
+            self.within[place] = total
+        else:
+            nearest[0] = least(nearest[0], total / self.size(cluster))
+
+    cdef void pair(self, Index other, int worker) noexcept nogil:
+        cdef Block held = self.parts[self.held], block = self.parts[other]
+        cdef Index width = held.stop - held.start, place, lane, offset
+        cdef double[BLOCK] totals
+        cdef double* report = self.reports + other * BLOCK
+        cdef double* row = NULL
+        cdef double total
+        for lane in range(width):
+            totals[lane], report[lane] = 0, INFINITY
+        for place in range(block.start, block.stop):
+            offset = place - block.start
+            if offset % self.tiles.height == 0:
+                row = self.tiles.compute(&self.order[place], min(self.tiles.height, block.stop - place), worker)
+            if other == self.held:
+                row[offset] = 0
+            total = simd.add_and_sum(row, width, totals)
+            if other != self.held:
+                self.meet(place, held, total if held.n_clusters == 1 else self.least_mean(row, held))
+            if block.n_clusters > 1 and place + 1 == self.edges[self.cluster_at[place] + 1]:
+                for lane in range(width):
+                    self.close(held.start + lane, self.cluster_at[place], totals[lane], report + lane)
+                    totals[lane] = 0
+            row += self.tiles.stride
+        if block.n_clusters == 1:
+            for lane in range(width):
+                report[lane] = totals[lane]
+
+    cdef double least_mean(self, const double* row, Block block) noexcept nogil:
+        cdef double best = INFINITY, total
+        cdef Index cluster, place
+        for cluster in range(block.cluster, block.cluster + block.n_clusters):
+            total = 0
+            for place in range(self.edges[cluster], self.edges[cluster + 1]):
+                total += row[place - block.start]
+            best = least(best, total / self.size(cluster))
+        return best
+
+
+def from_tiles(Tiles tiles, labels, sizes):
+    """Return both figures. `labels` count from zero, and `sizes` are their counts."""
+    cdef Sweep sweep = Sweep(tiles, labels, sizes)
+    sweep.run()
+    within, nearest = np.empty(tiles.n), np.empty(tiles.n)
+    within[sweep.order], nearest[sweep.order] = sweep.within, sweep.nearest
+    return within, nearest
+
+
+cdef struct MatrixJob:
+    const RowView* view
+    const Index* labels
+    const Index* sizes
+    Index k, block
+    double* room  # for each worker: a row, then a sum for each cluster
+    double* out  # for each row: within, nearest, and its lowest entry
+
+
+cdef void matrix_task(void* pointer, Index task, int worker) noexcept nogil:
+    cdef MatrixJob* job = <MatrixJob*>pointer
+    cdef const RowView* view = job.view
+    cdef double* row = job.room + worker * (view.n + job.k)
+    cdef double* sums = row + view.n
+    cdef double value, lowest, nearest
+    cdef Index i, j
+    for i in range(task * job.block, min((task + 1) * job.block, view.n)):
+        memset(sums, 0, job.k * sizeof(double))
+        lowest, nearest = 0, INFINITY
+        if view.indptr:
+            for j in range(view.indptr[i], view.indptr[i + 1]):
+                value = stored_value(view, i, j)
+                sums[job.labels[view.indices[j]]] += value
+                lowest = min(lowest, value)
+        else:
+            read_row(view, i, row)
+            for j in range(view.n):
+                sums[job.labels[j]] += row[j]
+                lowest = min(lowest, row[j])
+        for j in range(job.k):
+            if j != job.labels[i]:
+                nearest = min(nearest, sums[j] / job.sizes[j])
+        job.out[3 * i], job.out[3 * i + 1], job.out[3 * i + 2] = sums[job.labels[i]], nearest, lowest
+
+
+def from_matrix(Rows distances, const Index[::1] labels, const Index[::1] sizes):
+    """Return both figures from a square matrix of distances, and its lowest entry if below zero."""
+    cdef Index n = distances.n, k = sizes.shape[0]
+    cdef int threads = threads_for(2 * n * (distances.width + k))
+    cdef double[::1] room = np.empty(threads * (n + k))
+    result = np.empty((n, 3))
+    cdef double[:, ::1] out = result
+    cdef MatrixJob job = MatrixJob(&distances.view, &labels[0], &sizes[0], k, 32, &room[0], &out[0, 0])
+    parallel(matrix_task, &job, ceil_div(n, job.block), threads)
+    return result[:, 0], result[:, 1], result[:, 2].min()

@@ -1,0 +1,124 @@
+"""The silhouette, in memory that grows linearly with the rows."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array, column_or_1d
+
+from covey._core._rows import Rows
+from covey._core.arrays import Data, Floats, Indices
+from covey._core.base import public
+from covey._core.params import ARRAY_LIKE, CALLABLE, NONE, RANDOM_STATE, check_params, integer, one_of
+from covey._core.random import Seed, random_stream
+from covey._core.validation import check_rows
+from covey._spatial.metrics import METRICS, Metric, tiles_among, warn_if_not_boolean
+from covey.metrics._cluster_distances import BLOCK_ROWS, from_matrix, from_tiles
+
+_CONSTRAINTS = {"X": ARRAY_LIKE, "labels": ARRAY_LIKE, "metric": one_of(*METRICS, "precomputed") | CALLABLE}
+_SAMPLING = {"sample_size": integer(1) | NONE, "random_state": RANDOM_STATE}
+
+# scikit-learn passes these to its chunking, where they change the speed and not the result.
+_WITHOUT_EFFECT = ("n_jobs", "working_memory", "ensure_all_finite")
+
+
+@public
+def silhouette_samples(X: Data, labels: Data, *, metric: Metric = "euclidean", **kwds: Any) -> Floats:
+    """Return each row's silhouette: how much nearer it is to its own cluster than to the next.
+
+    With `a` the row's mean distance to the others of its cluster, and `b` its least mean distance
+    to another cluster, the silhouette is `(b - a) / max(a, b)`. A row alone in its cluster gets 0.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The rows, or with `metric="precomputed"` the square matrix of their distances.
+    labels : array-like of shape (n_samples,)
+        Each row's cluster. There must be at least 2 clusters, and fewer than rows.
+    metric : str or callable, default="euclidean"
+        A name that scikit-learn's `pairwise_distances` knows, "precomputed", or a symmetric
+        function of two rows.
+    **kwds
+        The metric's own parameters, such as `p` for "minkowski".
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        Values from -1 to 1.
+    """
+    check_params("silhouette_samples", _CONSTRAINTS, locals())
+    return _silhouettes(*_check_input(X, labels, metric), metric, kwds)
+
+
+@public
+def silhouette_score(
+    X: Data,
+    labels: Data,
+    *,
+    metric: Metric = "euclidean",
+    sample_size: int | None = None,
+    random_state: Seed = None,
+    **kwds: Any,
+) -> float:
+    """Return the mean of `silhouette_samples`, whose parameters it shares.
+
+    Parameters
+    ----------
+    sample_size : int, default=None
+        Use only this many rows, drawn at random.
+    random_state : int, RandomState or None, default=None
+        Decides which rows are drawn.
+    """
+    check_params("silhouette_score", _CONSTRAINTS | _SAMPLING, locals())
+    rows, labels = _check_input(X, labels, metric)
+    if sample_size is not None:
+        with random_stream(random_state) as stream:
+            ids = stream.permutation(rows.n)[:sample_size]
+        rows = Rows(rows.matrix[np.ix_(ids, ids)]) if metric == "precomputed" else rows.subset(ids)
+        labels = labels[ids]
+    return float(_silhouettes(rows, labels, metric, kwds).mean(dtype=np.float64))
+
+
+def _check_input(X: Data, labels: Data, metric: Metric) -> tuple[Rows, Data]:
+    rows = check_rows(X)
+    warn_if_not_boolean(X, metric)
+    if not (type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype.kind in "biu"):
+        labels = check_array(column_or_1d(labels, warn=True), ensure_2d=False, dtype=None, input_name="labels")
+    if len(labels) != rows.n:
+        raise ValueError(f"There are {len(labels)} labels, but X has {rows.n} rows.")
+    if metric == "precomputed" and rows.n != rows.d:
+        raise ValueError(f"Precomputed distances must be square; X has shape {(rows.n, rows.d)}.")
+    return rows, labels
+
+
+def _silhouettes(rows: Rows, labels: Data, metric: Metric, kwds: dict[str, Any]) -> Floats:
+    _, clusters, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    if not 2 <= len(sizes) < rows.n:
+        raise ValueError(
+            f"The silhouette needs at least 2 clusters and fewer than rows; labels names {len(sizes)} "
+            f"for {rows.n} rows."
+        )
+    if metric == "precomputed":
+        within, nearest = _from_precomputed(rows, clusters, sizes)
+    else:
+        params = {name: value for name, value in kwds.items() if name not in _WITHOUT_EFFECT}
+        tiles = tiles_among(rows.in_row_order(), metric, params, min(BLOCK_ROWS, rows.n))
+        within, nearest = from_tiles(tiles, clusters, sizes)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        own = within / (sizes[clusters] - 1)
+        values = (nearest - own) / np.maximum(own, nearest)
+    values[~np.isfinite(values)] = 0
+    return values.astype(rows.dtype if _keeps_dtype(metric) else np.float64, copy=False)
+
+
+def _keeps_dtype(metric: Metric) -> bool:
+    """Whether scikit-learn answers float32 with float32 for this metric."""
+    return callable(metric) or metric in ("euclidean", "l2", "nan_euclidean", "cosine", "precomputed")
+
+
+def _from_precomputed(distances: Rows, clusters: Indices, sizes: Indices) -> tuple[Floats, Floats]:
+    if np.abs(distances.matrix.diagonal()).max() > 100 * np.finfo(distances.dtype).eps:
+        raise ValueError("The diagonal of X is not zero, so X is not a matrix of distances.")
+    within, nearest, lowest = from_matrix(distances, clusters, sizes)
+    if lowest < 0:
+        raise ValueError(f"Precomputed distances must not be negative; X contains {lowest}.")
+    return within, nearest
