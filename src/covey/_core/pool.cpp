@@ -21,30 +21,54 @@ constexpr auto POLL_INTERVAL = std::chrono::milliseconds(50);
 
 std::atomic<int> thread_limit{1};
 
-struct Batch {
-    Task task;
-    void* job;
-    ptrdiff_t count;
-    std::atomic<ptrdiff_t> next{0};
+// The tasks are dealt into consecutive shares. A thread starts on the same share at each step of
+// a fit, where its cache still holds the rows, and then helps with the others.
+class Batch {
+   public:
+    Batch(Task task, void* job, ptrdiff_t count, int threads)
+        : task_(task), job_(job), n_shares_(threads < MOST_SHARES ? threads : MOST_SHARES) {
+        for (int i = 0; i < n_shares_; ++i) {
+            shares_[i].next.store(count * i / n_shares_, std::memory_order_relaxed);
+            shares_[i].end = count * (i + 1) / n_shares_;
+        }
+    }
 
-    bool run_one(int worker) {
-        const ptrdiff_t index = next++;
-        if (index < count) task(job, index, worker);
-        return index < count;
+    // Runs tasks until none is left, or `go_on()` is false after one.
+    template <class GoOn>
+    bool drain(int home, int worker, GoOn go_on) {
+        for (int i = 0; i < n_shares_; ++i) {
+            Share& share = shares_[(home + i) % n_shares_];
+            for (ptrdiff_t index; share.next < share.end && (index = share.next++) < share.end;) {
+                task_(job_, index, worker);
+                if (!go_on()) return false;
+            }
+        }
+        return true;
     }
 
     bool run_as_caller(Poll interrupted) {
         auto polled = Clock::now();
-        while (run_one(0)) {
-            if (Clock::now() - polled < POLL_INTERVAL) continue;
-            if (interrupted()) {
-                next = count;
-                return false;
-            }
+        const bool finished = drain(0, 0, [&] {
+            if (Clock::now() - polled < POLL_INTERVAL) return true;
             polled = Clock::now();
-        }
-        return true;
+            return !interrupted();
+        });
+        if (!finished)
+            for (int i = 0; i < n_shares_; ++i) shares_[i].next = shares_[i].end;
+        return finished;
     }
+
+   private:
+    static constexpr int MOST_SHARES = 64;
+    struct alignas(64) Share {
+        std::atomic<ptrdiff_t> next;
+        ptrdiff_t end;
+    };
+
+    Task task_;
+    void* job_;
+    int n_shares_;
+    Share shares_[MOST_SHARES];
 };
 
 class Pool {
@@ -67,19 +91,18 @@ class Pool {
    private:
     void hire(int helpers) {
         try {
-            for (; hired_ < helpers; ++hired_) std::thread([this] { serve(); }).detach();
+            for (; hired_ < helpers; ++hired_) std::thread([this, home = hired_ + 1] { serve(home); }).detach();
         } catch (const std::exception&) {
             // The system allows no more threads; those we have will do the work.
         }
     }
 
-    void serve() {
+    void serve(int home) {
         for (;;) {
             wait(work_, [&] { return seats_ > 0; });
             int seat = seats_;
             if (seat <= 0 || !seats_.compare_exchange_strong(seat, seat - 1)) continue;
-            while (batch_->run_one(seat)) {
-            }
+            batch_->drain(home, seat, [] { return true; });
             ++left_;
             wake(done_, 1);
         }
@@ -120,8 +143,8 @@ Pool* pool = new Pool;
 void set_thread_limit(int threads) { thread_limit = threads < 1 ? 1 : threads; }
 
 bool run_tasks(Task task, void* job, ptrdiff_t count, int threads, Poll interrupted) noexcept {
-    Batch batch{task, job, count};
     const int helpers = int(count < threads ? count : threads) - 1;
+    Batch batch(task, job, count, helpers + 1);
     return helpers > 0 ? pool->run(batch, helpers, interrupted) : batch.run_as_caller(interrupted);
 }
 

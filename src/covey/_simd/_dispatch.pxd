@@ -1,5 +1,5 @@
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 from libcpp cimport bool
 
 
@@ -23,6 +23,14 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         const float* norms
         Index d, stride
         float largest_norm
+
+    struct Rounding:
+        float unit, norm, error
+
+    struct Quantised:
+        const int16_t* values
+        const Rounding* roundings
+        Index stride
 
     struct Drift:
         float own, near, rim, gap
@@ -57,28 +65,29 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         void sparse_dots(const RowView*, Index, const double*, Index, double*) const
         void moments(const RowView*, Index, Index, const double*, double*, double*) const
         void accumulate(const RowView*, const Index*, const int32_t*, const double*, Index, double*) const
-        void divide(const double*, Index, Index, Index, double, double, double*) const
+        double divide(const double*, Index, Index, Index, double*) const
 
         void nearest(
-            const float*, const float*, Index, const Table*, const int32_t*, Index, bool, int32_t*, float*,
-            float*,
-        ) const
-        void nearest_in_group(
-            const Table*, const int32_t*, Index, const Table*, Index, Index, GroupHit*
+            const RowView*, const Index*, Index, Frame, const Table*, const int32_t*, Index, bool, float*,
+            int32_t*, float*, float*,
         ) const
         void gains(
             const float*, Index, const float*, const float*, const Table*, Index, double*, uint8_t*, Index
         ) const
 
-        Index loosen(const int32_t*, float*, float*, Index, const Drift*, float, int32_t*) const
-        Index loosen_groups(
-            const int32_t*, float*, float*, Index, const float*, const float*, Index, int32_t*
+        void quantise(const Table*, Index, int16_t*, Rounding*) const
+        void nearest_in_group(
+            const Quantised*, const int32_t*, Index, const Quantised*, Index, Index, GroupHit*
         ) const
+
+        Index loosen(const int32_t*, float*, float*, Index, const Drift*, float, int32_t*) const
+        Index loosen_groups(const float*, float*, Index, Index, Index, const float*, int32_t*) const
 
         void tile(const Tile*, TileMetric) const
         bool gram_tile(const Tile*, bool, bool, double) const
-        double add_and_sum(const double*, Index, double*) const
+        void add_rows(const double*, Index, Index, Index, double*, double*) const
 
+    Index sum_size(Index d)
     const Kernels* supported_kernels(int position)
 
 

@@ -36,7 +36,7 @@ void pair_distances(const RowView* view, const Index* ids, const double* points,
                 const Index pair = lesser(i + r, count - 1);
                 rows[r] = reader[ids[pair]];
                 others[r] = point(points + (targets ? targets[pair] * d : 0));
-                reader.prefetch(ids[lesser(pair + 16, count - 1)]);
+                prefetch_row(reader.view, ids[lesser(pair + 16, count - 1)]);
             }
             Quad<double> sums[4] = {};
             for_quads(0, d, [&](Index, auto read) {
@@ -69,12 +69,13 @@ void sparse_dots(const RowView* view, Index row, const double* columns, Index wi
 }
 
 // Adds x - origin and its square, for consecutive dense rows, to arrays padded to four columns.
+// A null origin is zero.
 void moments(const RowView* view, Index first, Index count, const double* origin, double* sums,
              double* squares) {
     with_reader(view, [=](auto reader) {
         for (Index start = first; start < first + count; start += 8)
             for_quads(0, view->d, [&](Index j, auto read) {
-                const Quad<double> centre = read(point(origin));
+                const Quad<double> centre = origin ? read(point(origin)) : Quad<double>{};
                 auto sum = load<Quad<double>>(sums + j), square = load<Quad<double>>(squares + j);
                 for (Index i = start; i < lesser(start + 8, first + count); ++i) {
                     const Quad<double> v = read(reader[i]) - centre;
@@ -95,9 +96,17 @@ INLINE void add_compensated(V& high, V& low, V value) {
     high = sum;
 }
 
-// A compensated sum of rows takes 2 * padded(d) values: for each four columns, their high parts
-// and then their low parts.
-INLINE Index sum_size(Index d) { return (d + 3) / 4 * 8; }
+template <class V>
+INLINE void add_compensated(double* to, V value) {
+    V high = load<V>(to), low = load<V>(to + 4);
+    add_compensated(high, low, value);
+    store(to, high);
+    store(to + 4, low);
+}
+
+INLINE void add_weight(double* sum, double weight) {
+    add_compensated(sum, Quad<double>{weight, double((weight > 0) - (weight < 0)), 0, 0});
+}
 
 // Adds weights[i] times row ids[i], dense or CSR, to compensated sum number targets[i].
 // With the opposite weight, a row leaves a sum without a trace.
@@ -107,10 +116,11 @@ void accumulate(const RowView* view, const Index* ids, const int32_t* targets, c
     if (view->indptr) {
         for (Index i = 0; i < count; ++i) {
             const double factor = view->factors ? view->factors[ids[i]] : 1.0;
+            double* sum = sums + targets[i] * sum_size(d);
+            add_weight(sum, weights[i]);
             for (int64_t p = view->indptr[ids[i]]; p < view->indptr[ids[i] + 1]; ++p) {
                 const Index j = view->indices[p];
-                double* high = sums + targets[i] * sum_size(d) + j / 4 * 8 + j % 4;
-                add_compensated(high[0], high[4], sparse_value(*view, p) * factor * weights[i]);
+                add_compensated(sum + 8 + j / 4 * 8 + j % 4, sparse_value(*view, p) * factor * weights[i]);
             }
         }
         return;
@@ -120,13 +130,9 @@ void accumulate(const RowView* view, const Index* ids, const int32_t* targets, c
             const auto row = reader[ids[i]];
             const double weight = weights[i];
             double* sum = sums + targets[i] * sum_size(d);
-            reader.prefetch(ids[lesser(i + 8, count - 1)]);
-            for_quads(0, d, [&](Index j, auto read) {
-                auto high = load<Quad<double>>(sum + 2 * j), low = load<Quad<double>>(sum + 2 * j + 4);
-                add_compensated(high, low, read(row) * weight);
-                store(sum + 2 * j, high);
-                store(sum + 2 * j + 4, low);
-            });
+            prefetch_row(reader.view, ids[lesser(i + 12, count - 1)]);
+            for_quads(0, d, [&](Index j, auto read) { add_compensated(sum + 8 + 2 * j, read(row) * weight); });
+            add_weight(sum, weight);
         }
     });
 }
@@ -138,21 +144,29 @@ INLINE V leading_half(V v) {
     return raised - (raised - v);
 }
 
-// out = (the total of `parts` compensated sums) / weight, corrected so that the mean of equal
-// rows is that row.
-void divide(const double* sums, Index parts, Index part_stride, Index d, double weight_high,
-            double weight_low, double* out) {
-    const double w1 = leading_half(weight_high), w2 = weight_high - w1, inverse = 1 / weight_high;
-    for (Index j = 0; j < d; j += 4) {
-        auto high = load<Quad<double>>(sums + 2 * j), low = load<Quad<double>>(sums + 2 * j + 4);
+// Writes the mean over `parts` compensated sums and returns their weight, or returns zero and
+// writes nothing. The division is corrected, so the mean of equal rows is that row.
+double divide(const double* sums, Index parts, Index part_stride, Index d, double* out) {
+    Quad<double> high, low;
+    const auto gather = [&](Index at) {
+        high = load<Quad<double>>(sums + at), low = load<Quad<double>>(sums + at + 4);
         for (Index part = 1; part < parts; ++part) {
-            add_compensated(high, low, load<Quad<double>>(sums + part * part_stride + 2 * j));
-            low += load<Quad<double>>(sums + part * part_stride + 2 * j + 4);
+            add_compensated(high, low, load<Quad<double>>(sums + part * part_stride + at));
+            low += load<Quad<double>>(sums + part * part_stride + at + 4);
         }
+    };
+    gather(0);
+    double weight = high[0], weight_low = 0;
+    add_compensated(weight, weight_low, low[0]);
+    if (high[1] == 0 || !(weight > 0)) return 0;
+    const double w1 = leading_half(weight), w2 = weight - w1, inverse = 1 / weight;
+    for (Index j = 0; j < d; j += 4) {
+        gather(8 + 2 * j);
         const Quad<double> rough = leading_half((high + low) * inverse);
         const Quad<double> rest = ((high - rough * w1) - rough * w2) + (low - rough * weight_low);
-        const Quad<double> mean = rough + rest / (weight_high + weight_low);
+        const Quad<double> mean = rough + rest * inverse;
         if (j + 4 <= d) store(out + j, mean);
         else for (Index c = 0; j + c < d; ++c) out[j + c] = mean[c];
     }
+    return weight;
 }

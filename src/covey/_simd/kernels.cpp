@@ -18,17 +18,20 @@ namespace {
 #include "bounds.h"
 #include "exact.h"
 #include "pack.h"
-#include "screen.h"
 #include "tile.h"
+
+#include "screen.h"
+
+#include "quantised.h"
 }  // namespace
 
 extern const Kernels COVEY_TABLE = {
     COVEY_NAME,    PANEL<float>,     PANEL<double>,
     pack<float>,   pack<double>,     shift<float>,  shift<double>,
     largest,       pair_distances,   sparse_dots,   moments,       accumulate, divide,
-    nearest,       nearest_in_group, gains,
+    nearest,       gains,            quantise,      nearest_in_group,
     loosen,        loosen_groups,
-    tile,          gram_tile,        add_and_sum,
+    tile,          gram_tile,        add_rows,
 };
 
 }  // namespace covey

@@ -1,5 +1,5 @@
 // The interface of the vector layer: plain structs and one table of functions for each
-// instruction set. No code stands here, so no build can lend another its instructions.
+// instruction set.
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
@@ -33,6 +33,18 @@ struct Table {
     float largest_norm;
 };
 
+// How a row was rounded to integers: it is within `error` of `unit` times them.
+struct Rounding {
+    float unit, norm, error;  // norm: the squared length of that product
+};
+
+// Rows as `quantise` writes them.
+struct Quantised {
+    const int16_t* values;
+    const Rounding* roundings;
+    Index stride;
+};
+
 // What one move of the centres means for the rows of one cluster.
 struct Drift {
     float own;   // how far its centre moved
@@ -54,9 +66,13 @@ enum TileMetric { SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERR
 struct Tile {
     const void *rows, *row_norms, *panels, *panel_norms;
     Index n_rows, n_lanes, d, row_stride;
-    double* out;  // out[row * out_stride + lane], written in whole panels
+    double* out;  // out[row * out_stride + lane], written in whole panels and in fours of rows
     Index out_stride;
 };
+
+// A compensated sum of rows is a series of eight values: four high parts, then their low parts.
+// The first eight hold the weight and the count of rows that have any; the columns follow.
+static inline Index sum_size(Index d) { return 8 + (d + 3) / 4 * 8; }
 
 // Each function is described beside its definition.
 struct Kernels {
@@ -80,29 +96,31 @@ struct Kernels {
                     double* squares);
     void (*accumulate)(const RowView*, const Index* ids, const int32_t* targets, const double* weights,
                        Index count, double* sums);
-    void (*divide)(const double* sums, Index parts, Index part_stride, Index d, double weight_high,
-                   double weight_low, double* out);
+    double (*divide)(const double* sums, Index parts, Index part_stride, Index d, double* out);
 
     // screen.h
-    void (*nearest)(const float* panels, const float* norms, Index count, const Table*,
-                    const int32_t* candidates, Index n_candidates, bool direct, int32_t* labels,
-                    float* upper, float* lower);
-    void (*nearest_in_group)(const Table* rows, const int32_t* ids, Index count, const Table* centres,
-                             Index first, Index size, GroupHit* hits);
+    void (*nearest)(const RowView*, const Index* ids, Index count, Frame, const Table*,
+                    const int32_t* candidates, Index n_candidates, bool direct, float* room,
+                    int32_t* labels, float* upper, float* lower);
     void (*gains)(const float* panels, Index count, const float* reach, const float* weights, const Table*,
                   Index n_candidates, double* gains, uint8_t* marks, Index mark_stride);
+
+    // quantised.h
+    void (*quantise)(const Table*, Index count, int16_t* out, Rounding*);
+    void (*nearest_in_group)(const Quantised* rows, const int32_t* ids, Index count,
+                             const Quantised* centres, Index first, Index size, GroupHit* hits);
 
     // bounds.h
     Index (*loosen)(const int32_t* labels, float* upper, float* lower, Index count, const Drift*,
                     float longest, int32_t* doubtful);
-    Index (*loosen_groups)(const int32_t* labels, float* upper, float* lower, Index count,
-                           const float* drifts, const float* group_drifts, Index n_groups,
-                           int32_t* doubtful);
+    Index (*loosen_groups)(const float* upper, float* lower, Index count, Index stride, Index n_groups,
+                           const float* drifts, int32_t* doubtful);
 
     // tile.h
     void (*tile)(const Tile*, TileMetric);
     bool (*gram_tile)(const Tile*, bool single, bool root, double scale);
-    double (*add_and_sum)(const double* values, Index count, double* totals);
+    void (*add_rows)(const double* tile, Index n_rows, Index n_lanes, Index stride, double* lane_totals,
+                     double* row_totals);
 };
 
 // The builds that this processor can run, slowest first; null past the last.

@@ -20,23 +20,21 @@ INLINE void panel_norms(const T* panel, Index d, T* norms) {
 // Writes whole panels, repeating the last row as needed, and their norms unless `norms` is null.
 template <class T>
 void pack(const RowView* view, const Index* ids, Index count, Frame frame, T* panels, T* norms) {
+    constexpr int N = sizeof(T) == 4 ? LANES<float> : 4;
     const Index d = view->d, padded = (count + PANEL<T> - 1) / PANEL<T> * PANEL<T>;
     with_reader(view, [=](auto reader) {
-        for (Index i = 0; i < padded; i += 4) {
-            typename decltype(reader)::Type rows[4];
-            UNROLL for (int r = 0; r < 4; ++r) {
-                rows[r] = reader[ids[lesser(i + r, count - 1)]];
-                reader.prefetch(ids[lesser(i + r + 24, count - 1)]);
-            }
+        for (Index i = 0; i < padded; i += N) {
+            typename decltype(reader)::Type rows[N];
+            UNROLL for (int r = 0; r < N; ++r) rows[r] = reader[ids[lesser(i + r, count - 1)]];
             T* out = panels + (i - i % PANEL<T>) * d + i % PANEL<T>;
-            for_quads(0, d, [&](Index j, auto read) {
+            for_quads(0, d, [&](Index j, auto read) __attribute__((always_inline)) {
                 const Quad<double> origin = read(point(frame.origin));
-                Quad<T> q[4];
-                UNROLL for (int r = 0; r < 4; ++r)
-                    q[r] = __builtin_convertvector((read(rows[r]) - origin) * frame.scale, Quad<T>);
-                transpose(q);
+                typename VectorOf<T, N>::Type columns[4];
+                across_lanes(columns, [&](int r) {
+                    return __builtin_convertvector((read(rows[r]) - origin) * frame.scale, Quad<T>);
+                });
                 UNROLL for (int c = 0; c < 4; ++c)
-                    if (j + c < d) store(out + (j + c) * PANEL<T>, q[c]);
+                    if (j + c < d) store(out + (j + c) * PANEL<T>, columns[c]);
             });
         }
     });
@@ -44,14 +42,15 @@ void pack(const RowView* view, const Index* ids, Index count, Frame frame, T* pa
         for (Index i = 0; i < padded; i += PANEL<T>) panel_norms(panels + i * d, d, norms + i);
 }
 
-// Writes rows one after another, and their squared norms. `stride` is at least d rounded up to
-// four; the columns past that are left alone.
+// Writes rows one after another, and their squared norms unless `norms` is null. `stride` is at
+// least d rounded up to four; the columns past that are left alone.
 template <class T>
 void shift(const RowView* view, const Index* ids, Index count, Frame frame, T* out, Index stride, T* norms) {
     constexpr int N = LANES<double> > 4 ? LANES<double> : 4;
     using Narrowed = typename VectorOf<T, N>::Type;
     const Index d = view->d;
     const Point origin = point(frame.origin);
+    for (Index i = 0; i < count; ++i) prefetch_row(*view, ids[i]);
     with_reader(view, [=](auto reader) {
         for (Index i = 0; i < count; ++i) {
             const auto row = reader[ids[i]], next = reader[ids[lesser(i + 1, count - 1)]];
@@ -73,7 +72,7 @@ void shift(const RowView* view, const Index* ids, Index count, Frame frame, T* o
                 store(to + at, __builtin_convertvector(v, Quad<T>));
                 rest += v * v;
             });
-            norms[i] = T(sum_lanes(sums[0] + sums[1]) + sum_lanes(rest));
+            if (norms) norms[i] = T(sum_lanes(sums[0] + sums[1]) + sum_lanes(rest));
         }
     });
 }

@@ -1,5 +1,14 @@
 // Reads the rows of a dense RowView as float64, whatever their type and strides.
 
+#if defined(__AVX2__)
+INLINE Quad<double> load_first(const double* from, Index count) {
+    return _mm256_maskload_pd(from, (__m256i)(Quad<int64_t>{0, 1, 2, 3} < count));
+}
+INLINE Quad<double> load_first(const float* from, Index count) {
+    return _mm256_cvtps_pd(_mm_maskload_ps(from, (__m128i)(Quad<int32_t>{0, 1, 2, 3} < int32_t(count))));
+}
+#endif
+
 template <class T, bool CONTIGUOUS, bool SCALED>
 struct Row {
     const char* data;
@@ -18,6 +27,12 @@ struct Row {
 
     // The last one to three columns, padded with zeros.
     INLINE Quad<double> tail(Index j, Index count) const {
+#if defined(__AVX2__)
+        if constexpr (CONTIGUOUS) {
+            const Quad<double> v = load_first(reinterpret_cast<const T*>(data) + j, count);
+            return SCALED ? v * factor : v;
+        }
+#endif
         const Quad<double> v = count == 1   ? Quad<double>{raw(j), 0, 0, 0}
                                : count == 2 ? Quad<double>{raw(j), raw(j + 1), 0, 0}
                                             : Quad<double>{raw(j), raw(j + 1), raw(j + 2), 0};
@@ -37,12 +52,32 @@ struct Reader {
         const double factor = SCALED && view.factors ? view.factors[i] : 1.0;
         return {view.data + i * view.row_stride, view.column_stride, factor};
     }
+};
 
-    // Rows picked by index defeat the hardware's prefetcher.
-    INLINE void prefetch(Index i) const {
-        const char* start = view.data + i * view.row_stride;
-        __builtin_prefetch(start);
-        __builtin_prefetch(start + (view.d - 1) * view.column_stride);
+// Rows picked by index defeat the hardware's prefetcher.
+INLINE void prefetch_row(const RowView& view, Index row) {
+    const char* start = view.data + row * view.row_stride;
+    __builtin_prefetch(start);
+    __builtin_prefetch(start + (view.d - 1) * view.column_stride);
+}
+
+// Asks for the rows that come next a few at a time, so that they arrive during other work.
+struct Prefetcher {
+    const RowView* view;
+    const Index* ids;
+    Index count;
+
+    INLINE Prefetcher(const RowView* view, const Index* ids, Index count) : view(view), ids(ids), count(count) {
+        const bool close_together = count && (ids[count - 1] - ids[0]) * view->row_stride < 64 * count;
+        if (close_together && ids[count - 1] >= ids[0]) this->count = 0;  // the hardware sees those coming
+    }
+
+    INLINE void fetch(Index rows) {
+        const Index bytes = view->column_stride <= 8 ? view->d * view->column_stride : 0;
+        for (; rows && count; --rows, --count, ++ids) {
+            prefetch_row(*view, *ids);
+            for (Index at = 64; at < bytes - 16; at += 64) __builtin_prefetch(view->data + *ids * view->row_stride + at);
+        }
     }
 };
 

@@ -16,10 +16,10 @@ struct Additive {
     static INLINE V merge(V a, V b) { return a + b; }
 };
 
-struct Product : Additive {
+struct MinusProduct : Additive {
     static constexpr int ROWS = 6;
     template <class V>
-    static INLINE V step(V sum, V a, V b) { return mul_add(a, b, sum); }
+    static INLINE V step(V sum, V a, V b) { return mul_sub(a, b, sum); }
 };
 
 struct SquaredDifference : Additive {
@@ -28,35 +28,49 @@ struct SquaredDifference : Additive {
 };
 
 template <class Op, int M, class T>
-INLINE void sweep_run(const T* panel, const T* const (&rows)[M], Index first, Index last,
-                      Vector<T> (&out)[M][2]) {
+INLINE void take_column(const T* panel, const T* const (&rows)[M], Index j, Vector<T> (&sums)[M][2]) {
     using V = Vector<T>;
-    UNROLL for (int m = 0; m < M; ++m) out[m][0] = out[m][1] = V{};
-    Index j = first;
-    do {
-        const V low = load<V>(panel + j * PANEL<T>), high = load<V>(panel + j * PANEL<T> + LANES<T>);
-        UNROLL for (int m = 0; m < M; ++m) {
-            const V value = splat<V>(rows[m][j]);
-            out[m][0] = Op::step(out[m][0], low, value);
-            out[m][1] = Op::step(out[m][1], high, value);
-        }
-    } while (++j < last);
+    const V low = in_register(load<V>(panel + j * PANEL<T>));
+    const V high = in_register(load<V>(panel + j * PANEL<T> + LANES<T>));
+    UNROLL for (int m = 0; m < M; ++m) {
+        const V value = splat<V>(rows[m][j]);
+        sums[m][0] = Op::step(sums[m][0], low, value);
+        sums[m][1] = Op::step(sums[m][1], high, value);
+    }
 }
 
-// out[m] = Op over all columns, between rows[m] and each row of the panel.
-// LONG must be true when d > RUN.
-template <class Op, bool LONG, int M, class T>
-INLINE void sweep(const T* panel, const T* const (&rows)[M], Index d, Vector<T> (&out)[M][2]) {
-    sweep_run<Op>(panel, rows, 0, LONG ? lesser(d, RUN) : d, out);
-    if constexpr (LONG)
-        for (Index j = RUN; j < d; j += RUN) {
-            Vector<T> run[M][2];
+template <class Op, int M, class T>
+INLINE void sweep_run(const T* panel, const T* const (&rows)[M], Index j, Index last, Vector<T> (&sums)[M][2]) {
+    do take_column<Op>(panel, rows, j, sums);
+    while (++j < last);
+}
+
+// What a loop is compiled for: an exact number of columns, or one of these.
+constexpr int ONE_RUN = 0, MANY_RUNS = -1;
+
+// Takes all columns into sums[m], between rows[m] and each row of the panel.
+template <class Op, int COLUMNS, int M, class T>
+INLINE void sweep(const T* panel, const T* const (&rows)[M], Index d, Vector<T> (&sums)[M][2]) {
+    if constexpr (COLUMNS > 0) {
+        UNROLL for (int j = 0; j < COLUMNS; ++j) take_column<Op>(panel, rows, j, sums);
+    } else if constexpr (COLUMNS == ONE_RUN) {
+        sweep_run<Op>(panel, rows, 0, d, sums);
+    } else {
+        for (Index j = 0; j < d; j += RUN) {
+            Vector<T> run[M][2] = {};
             sweep_run<Op>(panel, rows, j, lesser(d, j + RUN), run);
-            UNROLL for (int m = 0; m < M; ++m) {
-                out[m][0] = Op::merge(out[m][0], run[m][0]);
-                out[m][1] = Op::merge(out[m][1], run[m][1]);
-            }
+            UNROLL for (int m = 0; m < M; ++m)
+                UNROLL for (int h = 0; h < 2; ++h) sums[m][h] = Op::merge(sums[m][h], run[m][h]);
         }
+    }
+}
+
+// Calls `body(Constant<COLUMNS>)` with the form for `d` columns: exact from FIRST to LAST, where
+// a loop would cost as much as its body.
+template <int FIRST, int LAST, class Body>
+INLINE void with_columns(Index d, Body body) {
+    if constexpr (FIRST <= LAST) d == FIRST ? body(Constant<FIRST>{}) : with_columns<FIRST + 1, LAST>(d, body);
+    else d <= RUN ? body(Constant<ONE_RUN>{}) : body(Constant<MANY_RUNS>{});
 }
 
 // Covers [first, last) with calls `body(start, Constant<size>)`: steps of M, then what is left.

@@ -23,15 +23,15 @@ struct RelativeDifference : Additive {
 };
 
 // Calls `finish(row, first lane, sums)` with each vector of the tile while it is in a register.
-template <class Op, bool LONG, class T, class Finish>
+template <class Op, int COLUMNS, class T, class Finish>
 INLINE void each_vector(const Tile tile, Finish finish) {
     for (Index lane = 0; lane < tile.n_lanes; lane += PANEL<T>)
         in_steps<Op::ROWS>(0, tile.n_rows, [&](Index row, auto size) {
             const T* rows[size.value];
-            Vector<T> sums[size.value][2];
+            Vector<T> sums[size.value][2] = {};
             UNROLL for (int m = 0; m < size.value; ++m)
                 rows[m] = static_cast<const T*>(tile.rows) + (row + m) * tile.row_stride;
-            sweep<Op, LONG>(static_cast<const T*>(tile.panels) + lane * tile.d, rows, tile.d, sums);
+            sweep<Op, COLUMNS>(static_cast<const T*>(tile.panels) + lane * tile.d, rows, tile.d, sums);
             UNROLL for (int m = 0; m < size.value; ++m)
                 UNROLL for (int h = 0; h < 2; ++h) finish(row + m, lane + h * LANES<T>, sums[m][h]);
         });
@@ -39,9 +39,35 @@ INLINE void each_vector(const Tile tile, Finish finish) {
 
 template <class Op, class Finish>
 void direct_tile(const Tile tile, Finish finish) {
-    each_vector<Op, false, double>(tile, [=](Index row, Index lane, Doubles sums) {
+    each_vector<Op, ONE_RUN, double>(tile, [=](Index row, Index lane, Doubles sums) {
         store(tile.out + row * tile.out_stride + lane, finish(sums));
     });
+}
+
+// A square root takes longer than the sums before it, but runs in a unit of its own. So each
+// step's roots are taken between the columns of the next step.
+void euclidean_tile(const Tile tile) {
+    constexpr int N = LANES<double>;
+    Doubles waiting[8] = {};
+    double* to = tile.out;  // the first step writes zeros there, which the second replaces
+    const auto take_root = [&](int i) { store(to + i / 2 * tile.out_stride + i % 2 * N, root(waiting[i])); };
+    for (Index row = 0; row < tile.n_rows; row += 4) {
+        const double* rows[4];
+        UNROLL for (int m = 0; m < 4; ++m)
+            rows[m] = static_cast<const double*>(tile.rows) + lesser(row + m, tile.n_rows - 1) * tile.row_stride;
+        for (Index lane = 0; lane < tile.n_lanes; lane += 2 * N) {
+            const double* panel = static_cast<const double*>(tile.panels) + lane * tile.d;
+            Doubles sums[4][2] = {};
+            UNROLL for (int j = 0; j < 8; ++j) {
+                if (j < tile.d) take_column<SquaredDifference>(panel, rows, j, sums);
+                take_root(j);
+            }
+            if (tile.d > 8) sweep_run<SquaredDifference>(panel, rows, 8, tile.d, sums);
+            UNROLL for (int i = 0; i < 8; ++i) waiting[i] = sums[i / 2][i % 2];
+            to = tile.out + row * tile.out_stride + lane;
+        }
+    }
+    UNROLL for (int i = 0; i < 8; ++i) take_root(i);
 }
 
 // Distances by direct differences in float64.
@@ -50,7 +76,7 @@ void tile(const Tile* tile, TileMetric metric) {
     const double d = tile->d;
     switch (metric) {
         case SQEUCLIDEAN: return direct_tile<SquaredDifference>(*tile, as_is);
-        case EUCLIDEAN: return direct_tile<SquaredDifference>(*tile, [](Doubles v) { return root(v); });
+        case EUCLIDEAN: return euclidean_tile(*tile);
         case MANHATTAN: return direct_tile<AbsoluteDifference>(*tile, as_is);
         case CHEBYSHEV: return direct_tile<LargestDifference>(*tile, as_is);
         case HAMMING: return direct_tile<Mismatch>(*tile, [d](Doubles v) { return v / d; });
@@ -65,10 +91,10 @@ bool gram_tile_of(const Tile tile, bool take_root, double scale) {
     constexpr T CLOSE = sizeof(T) == 4 ? 0x1p-4 : 0x1p-10, FLOOR = sizeof(T) == 4 ? 0x1p-80 : 0;
     const double unit = take_root ? 1 / scale : 1 / (scale * scale);
     decltype(V{} < 0) any_close = {};
-    each_vector<Product, sizeof(T) == 4, T>(tile, [&](Index row, Index lane, V dots) {
+    each_vector<MinusProduct, sizeof(T) == 4 ? MANY_RUNS : ONE_RUN, T>(tile, [&](Index row, Index lane, V minus_dots) {
         const V norms = load<V>(static_cast<const T*>(tile.panel_norms) + lane) +
                         static_cast<const T*>(tile.row_norms)[row];
-        const V squared = norms - 2 * dots;
+        const V squared = norms + 2 * minus_dots;
         const auto close = squared < CLOSE * norms + FLOOR;
         any_close |= close;
         T values[LANES<T>];
@@ -85,22 +111,28 @@ bool gram_tile(const Tile* tile, bool single, bool root, double scale) {
     return single ? gram_tile_of<float>(*tile, root, scale) : gram_tile_of<double>(*tile, root, scale);
 }
 
-// Adds `values` to `totals`, element by element, and returns their sum.
-double add_and_sum(const double* values, Index count, double* totals) {
+// Adds each of `n_rows` rows of a tile to `lane_totals`, and writes its own sum to `row_totals`.
+void add_rows(const double* tile, Index n_rows, Index n_lanes, Index stride, double* lane_totals,
+              double* row_totals) {
     constexpr int N = LANES<double>;
-    Doubles sums[4] = {};
-    in_steps<4>(0, count / N, [&](Index first, auto size) {
-        UNROLL for (int v = 0; v < size.value; ++v) {
-            const Index at = (first + v) * N;
-            const Doubles value = load<Doubles>(values + at);
-            sums[v] += value;
-            store(totals + at, load<Doubles>(totals + at) + value);
+    const Index whole = n_lanes / N * N;
+    in_steps<4>(0, n_rows, [&](Index row, auto size) {
+        const double* values = tile + row * stride;
+        Doubles sums[size.value] = {};
+        for (Index lane = 0; lane < whole; lane += N) {
+            Doubles total = load<Doubles>(lane_totals + lane);
+            UNROLL for (int m = 0; m < size.value; ++m) {
+                const Doubles value = load<Doubles>(values + m * stride + lane);
+                sums[m] += value;
+                total += value;
+            }
+            store(lane_totals + lane, total);
         }
+        UNROLL for (int m = 0; m < size.value; ++m) row_totals[row + m] = sum_lanes(sums[m]);
     });
-    double sum = sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
-    for (Index i = count / N * N; i < count; ++i) {
-        sum += values[i];
-        totals[i] += values[i];
-    }
-    return sum;
+    for (Index lane = whole; lane < n_lanes; ++lane)
+        for (Index row = 0; row < n_rows; ++row) {
+            lane_totals[lane] += tile[row * stride + lane];
+            row_totals[row] += tile[row * stride + lane];
+        }
 }

@@ -78,20 +78,39 @@ INLINE Doubles greater(Doubles a, Doubles b) { return X86(max_pd)(a, b); }
 #if defined(__AVX2__)
 INLINE Quad<float> lesser(Quad<float> a, Quad<float> b) { return _mm_min_ps(a, b); }
 INLINE Quad<float> greater(Quad<float> a, Quad<float> b) { return _mm_max_ps(a, b); }
+INLINE Quad<float> root(Quad<float> v) { return _mm_sqrt_ps(v); }
 #endif
 
+// c + a * b and c - a * b, fused where the processor can.
 #if defined(__AVX2__)
 INLINE Floats mul_add(Floats a, Floats b, Floats c) { return X86(fmadd_ps)(a, b, c); }
+INLINE Floats mul_sub(Floats a, Floats b, Floats c) { return X86(fnmadd_ps)(a, b, c); }
 INLINE Doubles mul_add(Doubles a, Doubles b, Doubles c) { return X86(fmadd_pd)(a, b, c); }
+INLINE Doubles mul_sub(Doubles a, Doubles b, Doubles c) { return X86(fnmadd_pd)(a, b, c); }
 #elif defined(__aarch64__)
 INLINE Floats mul_add(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+INLINE Floats mul_sub(Floats a, Floats b, Floats c) { return vfmsq_f32(c, a, b); }
 INLINE Doubles mul_add(Doubles a, Doubles b, Doubles c) { return vfmaq_f64(c, a, b); }
+INLINE Doubles mul_sub(Doubles a, Doubles b, Doubles c) { return vfmsq_f64(c, a, b); }
 #else
 template <class V>
 INLINE V mul_add(V a, V b, V c) {
-    return a * b + c;
+    return c + a * b;
+}
+template <class V>
+INLINE V mul_sub(V a, V b, V c) {
+    return c - a * b;
 }
 #endif
+
+// Keeps GCC from loading a value again for each use, which makes loads the limit.
+template <class V>
+INLINE V in_register(V v) {
+#if defined(X86)
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
 
 #if defined(X86)
 INLINE Floats root(Floats v) { return X86(sqrt_ps)(v); }
@@ -104,14 +123,14 @@ INLINE V root(V v) {
 }
 #endif
 
-// Bit i is set where lane i is above zero.
-INLINE uint32_t positive_lanes(Floats v) {
+// Bit i is set where a[i] < b[i].
+INLINE uint32_t lanes_below(Floats a, Floats b) {
 #if defined(__AVX512F__)
-    return _mm512_cmp_ps_mask(v, Floats{}, _CMP_GT_OQ);
+    return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);
 #elif defined(X86)
-    return X86(movemask_ps)((Floats)(v > 0));
+    return X86(movemask_ps)((Floats)(a < b));
 #else
-    const Ints bits = (v > 0) & Ints{1, 2, 4, 8};
+    const Ints bits = (a < b) & Ints{1, 2, 4, 8};
     return bits[0] | bits[1] | bits[2] | bits[3];
 #endif
 }
@@ -144,24 +163,50 @@ INLINE V shuffle(V a, V b) {
 #endif
 }
 
+// Each width of lane has its own pattern, for which a shuffle is one instruction.
 template <class V>
 INLINE void transpose(V (&q)[4]) {
-    const V even01 = shuffle<0, 4, 2, 6>(q[0], q[1]), odd01 = shuffle<1, 5, 3, 7>(q[0], q[1]);
-    const V even23 = shuffle<0, 4, 2, 6>(q[2], q[3]), odd23 = shuffle<1, 5, 3, 7>(q[2], q[3]);
-    q[0] = shuffle<0, 1, 4, 5>(even01, even23);
-    q[1] = shuffle<0, 1, 4, 5>(odd01, odd23);
-    q[2] = shuffle<2, 3, 6, 7>(even01, even23);
-    q[3] = shuffle<2, 3, 6, 7>(odd01, odd23);
+    if constexpr (sizeof(V) == 16) {
+        const V low01 = shuffle<0, 4, 1, 5>(q[0], q[1]), high01 = shuffle<2, 6, 3, 7>(q[0], q[1]);
+        const V low23 = shuffle<0, 4, 1, 5>(q[2], q[3]), high23 = shuffle<2, 6, 3, 7>(q[2], q[3]);
+        q[0] = shuffle<0, 1, 4, 5>(low01, low23), q[1] = shuffle<2, 3, 6, 7>(low01, low23);
+        q[2] = shuffle<0, 1, 4, 5>(high01, high23), q[3] = shuffle<2, 3, 6, 7>(high01, high23);
+    } else {
+        const V even01 = shuffle<0, 4, 2, 6>(q[0], q[1]), odd01 = shuffle<1, 5, 3, 7>(q[0], q[1]);
+        const V even23 = shuffle<0, 4, 2, 6>(q[2], q[3]), odd23 = shuffle<1, 5, 3, 7>(q[2], q[3]);
+        q[0] = shuffle<0, 1, 4, 5>(even01, even23), q[1] = shuffle<0, 1, 4, 5>(odd01, odd23);
+        q[2] = shuffle<2, 3, 6, 7>(even01, even23), q[3] = shuffle<2, 3, 6, 7>(odd01, odd23);
+    }
 }
 
-// For float32 this pattern needs one instruction a shuffle.
-INLINE void transpose(Quad<float> (&q)[4]) {
-    const auto low01 = shuffle<0, 4, 1, 5>(q[0], q[1]), high01 = shuffle<2, 6, 3, 7>(q[0], q[1]);
-    const auto low23 = shuffle<0, 4, 1, 5>(q[2], q[3]), high23 = shuffle<2, 6, 3, 7>(q[2], q[3]);
-    q[0] = shuffle<0, 1, 4, 5>(low01, low23);
-    q[1] = shuffle<2, 3, 6, 7>(low01, low23);
-    q[2] = shuffle<0, 1, 4, 5>(high01, high23);
-    q[3] = shuffle<2, 3, 6, 7>(high01, high23);
+// Fills `out` so that lane i of out[c] is quad(i)[c]: a vector of rows from four of their columns.
+template <class Source>
+INLINE void across_lanes(Floats (&out)[4], Source quad) {
+#if defined(__AVX2__)
+    Floats q[4];
+    UNROLL for (int r = 0; r < 4; ++r) {
+        const auto half = [&](int i) { return _mm256_set_m128(quad(i + 4), quad(i)); };
+#if defined(__AVX512F__)
+        q[r] = _mm512_insertf32x8(_mm512_castps256_ps512(half(r)), half(r + 8), 1);
+#else
+        q[r] = half(r);
+#endif
+    }
+    // These instructions act on each four lanes apart.
+    const Floats low01 = X86(unpacklo_ps)(q[0], q[1]), high01 = X86(unpackhi_ps)(q[0], q[1]);
+    const Floats low23 = X86(unpacklo_ps)(q[2], q[3]), high23 = X86(unpackhi_ps)(q[2], q[3]);
+    out[0] = X86(shuffle_ps)(low01, low23, 0x44), out[1] = X86(shuffle_ps)(low01, low23, 0xee);
+    out[2] = X86(shuffle_ps)(high01, high23, 0x44), out[3] = X86(shuffle_ps)(high01, high23, 0xee);
+#else
+    UNROLL for (int r = 0; r < 4; ++r) out[r] = quad(r);
+    transpose(out);
+#endif
+}
+
+template <class Source>
+INLINE void across_lanes(Quad<double> (&out)[4], Source quad) {
+    UNROLL for (int r = 0; r < 4; ++r) out[r] = quad(r);
+    transpose(out);
 }
 
 // Lane i of the result is the sum of the lanes of q[i].
@@ -172,9 +217,9 @@ INLINE V sum_each(V (&q)[4]) {
 }
 
 // Adds the quarters or halves of a vector until four lanes are left.
-INLINE Quad<float> fold(Floats v) {
-    Quad<float> sum = {v[0], v[1], v[2], v[3]};
-    UNROLL for (int i = 4; i < LANES<float>; i += 4) sum += Quad<float>{v[i], v[i + 1], v[i + 2], v[i + 3]};
+INLINE Quad<int32_t> fold(Ints v) {
+    Quad<int32_t> sum = {v[0], v[1], v[2], v[3]};
+    UNROLL for (int i = 4; i < LANES<float>; i += 4) sum += Quad<int32_t>{v[i], v[i + 1], v[i + 2], v[i + 3]};
     return sum;
 }
 

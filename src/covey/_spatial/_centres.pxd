@@ -6,7 +6,7 @@ from covey._simd._dispatch cimport Index
 
 
 cdef enum:
-    BATCH = 256  # the most rows in one call of `nearest` or `measure`
+    BATCH = 1024  # the most rows in one call of `nearest` or `measure`
 
 
 cdef struct Nearest:

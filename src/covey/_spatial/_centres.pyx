@@ -16,6 +16,10 @@ cdef double scale_for(double extent) noexcept nogil:
     return ldexp(1, min(20 - exponent, 500))
 
 
+cdef inline Index block_for(Index count) noexcept nogil:
+    return 256 * (1 + min(count >> 14, 15))
+
+
 cdef struct Job:
     void* search
     const Index* ids  # null for all rows
@@ -104,7 +108,7 @@ cdef class CentreSearch(Arena):
         cdef Index count = self.rows.n if ids is None else ids.shape[0]
         result = np.empty(count, np.int32)
         cdef int32_t[::1] out = result
-        cdef Index block = self.rows_per_task(BATCH * (1 + min(count >> 14, 15)))
+        cdef Index block = self.rows_per_task(block_for(count))
         cdef Job job = Job(<void*>self, NULL, count, block, &out[0], NULL, NULL, NULL)
         if ids is not None:
             job.ids = &ids[0]
@@ -116,7 +120,7 @@ cdef class CentreSearch(Arena):
         double[::1] each=None,
     ):
         """Return the weighted sum of squared distances to the labelled centres, and fill `each`."""
-        cdef Index count = labels.shape[0], block = BATCH * (1 + min(count >> 14, 15)), task
+        cdef Index count = labels.shape[0], block = block_for(count), task
         cdef double[::1] totals = np.empty(ceil_div(count, block))
         cdef double total = 0
         cdef Job job = Job(<void*>self, NULL, count, block, <int32_t*>&labels[0], NULL, NULL, &totals[0])

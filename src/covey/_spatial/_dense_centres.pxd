@@ -1,20 +1,20 @@
 from libc.stdint cimport int32_t
 
-from covey._simd._dispatch cimport Frame, Index, Table
+from covey._simd._dispatch cimport Frame, Index, RowView, Table
 from covey._spatial._centres cimport CentreSearch, Nearest
+
+
+cdef void central_point(const RowView* view, const Index* ids, Index n, double* out) noexcept nogil
 
 
 cdef class DenseSearch(CentreSearch):
     cdef bint screened  # false when there are too few rows to repay making the table
     cdef Frame frame
     cdef Table table  # the centres in float32
-    cdef Index chunk  # rows packed at a time
     cdef float* panels  # for each worker
     cdef double* origin
     cdef Index* centre_ids
-    cdef double* spreads
 
-    cdef void choose_origin(self) noexcept nogil
     cdef void fill_table(self) noexcept nogil
     cdef void screen(
         self, const Index* ids, Index count, const int32_t* candidates, Index n_candidates, bint direct,

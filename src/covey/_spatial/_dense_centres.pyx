@@ -5,12 +5,48 @@ from libc.string cimport memset
 
 from covey._core._pool cimport round_up
 from covey._core._rows cimport Rows, count_from, view_of
-from covey._simd._dispatch cimport RowView, simd
-from covey._spatial._centres cimport BATCH, rounded_down, rounded_up, scale_for
+from covey._simd._dispatch cimport simd
+from covey._spatial._centres cimport rounded_down, rounded_up, scale_for
 
 cdef Index FEWEST_TO_SCREEN = 12  # rows
 cdef Index MOST_FOR_DIRECT = 4  # columns; with so few, differences cost no more than dot products
-cdef Index ORIGIN_SAMPLE = 32  # centres
+cdef Index STRIP = 64  # rows that the vector loop packs at a time
+
+cdef enum:
+    SAMPLE = 16
+
+
+cdef void central_point(const RowView* view, const Index* ids, Index n, double* out) noexcept nogil:
+    """A mean of some of the rows `ids` (or of the first `n`), to serve as an origin.
+
+    Far rows are left out, as one of them would cost all the others their digits. `out` needs
+    room for `2 * d + 16` values.
+    """
+    cdef Index[SAMPLE] sample
+    sample[0] = 0
+    cdef double[SAMPLE] squares
+    cdef Index count = min(n, <Index>SAMPLE), kept = 0, i
+    cdef double limit = 0
+    for i in range(count):
+        sample[i] = ids[i * n // count] if ids else i * n // count
+    mean_of(view, sample, count, out)
+    simd.pair_distances(view, sample, out, NULL, count, squares)
+    for i in range(count):
+        limit += 2 * squares[i] / count
+    for i in range(count):
+        sample[kept] = sample[i]
+        kept += squares[i] <= limit
+    if 0 < kept < count:
+        mean_of(view, sample, kept, out)
+
+
+cdef void mean_of(const RowView* view, const Index* ids, Index count, double* out) noexcept nogil:
+    cdef Index width = round_up(view.d, 4), i, j
+    memset(out, 0, width * sizeof(double))
+    for i in range(count):
+        simd.moments(view, ids[i], 1, NULL, out, out + width)
+    for j in range(view.d):
+        out[j] *= 1.0 / count
 
 
 cdef class DenseSearch(CentreSearch):
@@ -19,13 +55,11 @@ cdef class DenseSearch(CentreSearch):
         self.screened = at_once >= FEWEST_TO_SCREEN
         if not self.screened:
             return
-        self.chunk = min(<Index>BATCH, round_up(1 + 4096 // rows.d, simd.panel32))
-        self.panels = <float*>self.take(self.threads * self.chunk * rows.d, sizeof(float))
+        self.panels = <float*>self.take(self.threads * STRIP * rows.d, sizeof(float))
         self.table.d, self.table.stride = rows.d, round_up(rows.d, 4)
         self.table.values = <float*>self.take(k * self.table.stride, sizeof(float))
         self.table.norms = <float*>self.take(k, sizeof(float))
-        self.frame.origin = self.origin = <double*>self.take(rows.d + ORIGIN_SAMPLE, sizeof(double))
-        self.spreads = self.origin + rows.d
+        self.frame.origin = self.origin = <double*>self.zeros(2 * rows.d + 16, sizeof(double))
         self.centre_ids = <Index*>self.take(k, sizeof(Index))
         count_from(0, k, self.centre_ids)
 
@@ -33,34 +67,14 @@ cdef class DenseSearch(CentreSearch):
         CentreSearch.set_centres(self, centres)
         if not self.screened:
             return
+        cdef RowView view = view_of(&self.centres[0, 0], self.k, self.rows.d)
         with nogil:
-            self.choose_origin()
+            central_point(&view, NULL, self.k, self.origin)
             self.fill_table()
             # The scale changes only when it must, since bounds that callers keep are in its units.
             if not 1e-8 < self.table.largest_norm < 1e22:
                 self.scale = scale_for(simd.largest(<const char*>&self.centres[0, 0], self.k * self.rows.d, False))
                 self.fill_table()
-
-    cdef void choose_origin(self) noexcept nogil:
-        """The mean of some centres. Far ones are left out: they would cost all rows their digits."""
-        cdef Index d = self.rows.d, count = min(self.k, ORIGIN_SAMPLE), step = self.k // count, kept, i, j
-        cdef RowView sample = view_of(&self.centres[0, 0], count, d)
-        cdef double limit = 0
-        sample.row_stride *= step
-        memset(self.spreads, 0, count * sizeof(double))
-        for _ in range(2):
-            kept = 0
-            memset(self.origin, 0, d * sizeof(double))
-            for i in range(count):
-                if self.spreads[i] <= limit:
-                    kept += 1
-                    for j in range(d):
-                        self.origin[j] += self.centres[i * step, j]
-            for j in range(d):
-                self.origin[j] /= kept
-            simd.pair_distances(&sample, self.centre_ids, self.origin, NULL, count, self.spreads)
-            for i in range(count):
-                limit += 2 * self.spreads[i] / count
 
     cdef void fill_table(self) noexcept nogil:
         cdef RowView centres = view_of(&self.centres[0, 0], self.k, self.rows.d)
@@ -94,23 +108,16 @@ cdef class DenseSearch(CentreSearch):
         self, const Index* ids, Index count, const int32_t* candidates, Index n_candidates, bint direct,
         int worker, Nearest* out,
     ) noexcept nogil:
-        cdef float[BATCH] norms
-        cdef float* panels = self.panels + worker * self.chunk * self.rows.d
-        cdef Index first = 0, size
-        while first < count:
-            size = min(self.chunk, count - first)
-            simd.pack32(&self.rows.view, ids + first, size, self.frame, panels, norms)
-            simd.nearest(
-                panels, norms, size, &self.table, candidates, n_candidates, direct, &out.labels[first],
-                &out.upper[first], &out.lower[first],
-            )
-            first += size
+        simd.nearest(
+            &self.rows.view, ids, count, self.frame, &self.table, candidates, n_candidates, direct,
+            self.panels + worker * STRIP * self.rows.d, out.labels, out.upper, out.lower,
+        )
 
     cdef void settle(
         self, Index row, const int32_t* candidates, Index n_candidates, int32_t* label, float* upper,
         float* lower,
     ) noexcept nogil:
-        """`nearest` for one row, by direct differences in float64."""
+        """`nearest` for one row, by direct differences in float64. The candidates may be in any order."""
         cdef Index[64] same_row
         cdef double[64] squares
         cdef double best = INFINITY, second = INFINITY
@@ -122,7 +129,7 @@ cdef class DenseSearch(CentreSearch):
             size = min(64, n_candidates - first)
             simd.pair_distances(&self.rows.view, same_row, &self.centres[0, 0], candidates + first, size, squares)
             for i in range(size):
-                if squares[i] < best:
+                if squares[i] < best or (squares[i] == best and candidates[first + i] < label[0]):
                     best, second, label[0] = squares[i], best, candidates[first + i]
                 elif squares[i] < second:
                     second = squares[i]

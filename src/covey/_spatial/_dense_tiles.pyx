@@ -1,7 +1,6 @@
 """Tiles of distances between dense rows."""
 
 from libc.math cimport sqrt
-from libc.string cimport memset
 
 from covey._core._pool cimport round_up
 from covey._core._rows cimport Rows, read_row
@@ -19,6 +18,7 @@ from covey._simd._dispatch cimport (
     simd,
 )
 from covey._spatial._centres cimport scale_for
+from covey._spatial._dense_centres cimport central_point
 from covey._spatial._tiles cimport Tiles
 
 DENSE_METRICS = {
@@ -59,7 +59,7 @@ cdef class DenseTiles(Tiles):
         self.single = self.by_products and single
         self.reserve(rows.n, HEIGHT, width, 1.5 + rows.d / (16.0 if self.single else 8.0))
         self.row_stride = round_up(rows.d, 4)
-        self.frame.origin = self.origin = <double*>self.zeros(rows.d, sizeof(double))
+        self.frame.origin = self.origin = <double*>self.zeros(2 * rows.d + 16, sizeof(double))
         self.frame.scale = scale_for(max(rows.largest, others.largest)) if self.single else 1
         self.panels = <double*>self.take(round_up(width, self.panel()) * rows.d, 4 if self.single else 8)
         self.panel_norms = <double*>self.take(self.stride, sizeof(double))
@@ -71,8 +71,8 @@ cdef class DenseTiles(Tiles):
     cdef int hold(self, const Index* ids, Index count) except -1:
         Tiles.hold(self, ids, count)
         with nogil:
-            if self.by_products:
-                self.centre_on_held()
+            if self.by_products:  # amid the held rows, so that few pairs are close for their norms
+                central_point(&self.others.view, ids, count, self.origin)
             if self.single:
                 simd.pack32(
                     &self.others.view, ids, count, self.frame, <float*>self.panels, <float*>self.panel_norms
@@ -80,16 +80,6 @@ cdef class DenseTiles(Tiles):
             else:
                 simd.pack64(&self.others.view, ids, count, self.frame, self.panels, self.panel_norms)
         return 0
-
-    cdef void centre_on_held(self) noexcept nogil:
-        """Put the origin amid the held rows, so that few pairs are close for their norms."""
-        cdef Index count = min(self.n_held, 8), d = self.rows.d, i, j
-        cdef double share = 1.0 / count
-        memset(self.origin, 0, d * sizeof(double))
-        for i in range(count):
-            read_row(&self.others.view, self.held[i * self.n_held // count], self.copies)
-            for j in range(d):
-                self.origin[j] += share * self.copies[j]
 
     cdef void fill(self, const Index* ids, Index count, int worker, double* out) noexcept nogil:
         cdef double[HEIGHT] norms
@@ -101,8 +91,10 @@ cdef class DenseTiles(Tiles):
         cdef Index i
         if self.single:
             simd.shift32(&self.rows.view, ids, count, self.frame, <float*>copy, self.row_stride, <float*>norms)
-        else:
+        elif self.by_products:
             simd.shift64(&self.rows.view, ids, count, self.frame, copy, self.row_stride, norms)
+        else:
+            simd.shift64(&self.rows.view, ids, count, self.frame, copy, self.row_stride, NULL)
         if not self.by_products:
             simd.tile(&tile, self.metric)
         elif simd.gram_tile(&tile, self.single, self.metric == EUCLIDEAN, self.frame.scale):

@@ -47,7 +47,8 @@ cdef void fill_doubles(void* job, Index task, int worker) noexcept nogil:
 cdef class Tiles(Arena):
     cdef int reserve(self, Index n, Index height, Index width, double cost) except -1:
         """Make room for tiles of `n` rows against at most `width` held ones."""
-        self.n, self.height, self.stride, self.cost = n, min(height, n), round_up(width, 32), cost
+        self.n, self.height, self.cost = n, round_up(min(height, n), 4), cost
+        self.stride = round_up(width, 32) + 8  # not a power of two, so rows fall in different cache sets
         self.threads = threads_for(n * (width + 8) * cost)
         self.room = <double*>self.take(self.threads * self.height * self.stride, sizeof(double))
         return 0

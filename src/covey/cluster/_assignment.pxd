@@ -18,16 +18,8 @@ cdef class Assignment(Arena):
     cdef float* upper  # at least each row's distance to its centre, in the search's scale
     cdef float* drifts  # at least how far each centre has just moved
     cdef bint bounded  # whether the bounds held before that move
-    cdef int32_t* doubtful  # for each worker: offsets of rows in a block
-    cdef Move* moves  # of the last update; each block's start at its first row
+    cdef Move* moves  # of the last update, in order; each block's start at its first row
     cdef Index* n_moves  # for each block
 
     cdef int prepare(self) except -1
-    cdef Index update_block(self, Index first, Index count, int worker) noexcept nogil
-
-
-cdef inline Index relabel(int32_t* labels, Index offset, int32_t label, Move* move) noexcept nogil:
-    """Label a row of a block. Returns 1 if that moved it, in which case `move` is to be kept."""
-    move[0] = Move(<int32_t>offset, labels[offset])
-    labels[offset] = label
-    return move.source != label
+    cdef Move* update_block(self, Index first, Index count, Move* moves, int worker) noexcept nogil

@@ -11,24 +11,24 @@ import numpy as np
 cdef void block_task(void* job, Index task, int worker) noexcept nogil:
     cdef Index first = task * (<Assignment>job).block
     cdef Index count = min((<Assignment>job).block, (<Assignment>job).n - first)
-    (<Assignment>job).n_moves[task] = (<Assignment>job).update_block(first, count, worker)
+    cdef Move* moves = (<Assignment>job).moves + first
+    (<Assignment>job).n_moves[task] = (<Assignment>job).update_block(first, count, moves, worker) - moves
 
 
 cdef class Assignment(Arena):
     """Keeps each row's label equal to its nearest centre while the centres move."""
 
-    def __init__(self, CentreSearch search):
+    def __init__(self, CentreSearch search, Index block, Index granule):
+        """Rows are taken in blocks of at most about `block`, a multiple of `granule`."""
         self.search, self.n, self.k = search, search.rows.n, search.k
-        # Long blocks gather enough rows of each cluster to fill panels; short ones share out evenly.
-        cdef Index wanted = min(max(64 * self.k, 4096), 1 << 16, max(self.n // 16, 256))
-        self.block = round_up(search.rows_per_task(wanted), 4)
+        cdef Index count = round_up(ceil_div(self.n, search.rows_per_task(block)), search.threads)
+        self.block = round_up(ceil_div(self.n, count), granule)
         self.n_blocks = ceil_div(self.n, self.block)
-        cdef int32_t[::1] padded = np.zeros(self.n + 3, np.int32)
+        cdef int32_t[::1] padded = np.zeros(self.n + 16, np.int32)
         self.labels, self.label = padded.base[:self.n], &padded[0]
         padded[:self.n] = -1
-        self.upper = <float*>self.take(self.n + 3, sizeof(float))
+        self.upper = <float*>self.take(self.n + 16, sizeof(float))
         self.drifts = <float*>self.take(self.k, sizeof(float))
-        self.doubtful = <int32_t*>self.take(search.threads * self.block, sizeof(int32_t))
         self.moves = <Move*>self.take(self.n, sizeof(Move))
         self.n_moves = <Index*>self.take(self.n_blocks, sizeof(Index))
 
@@ -50,9 +50,9 @@ cdef class Assignment(Arena):
         """Work out whatever the blocks share."""
         return 0
 
-    cdef Index update_block(self, Index first, Index count, int worker) noexcept nogil:
-        """Relabel one block, list its moves and return their number."""
-        return 0
+    cdef Move* update_block(self, Index first, Index count, Move* moves, int worker) noexcept nogil:
+        """Relabel one block, list its moves at `moves` and return the list's end."""
+        return moves
 
 
 def clusters_in_use(const int32_t[::1] labels, Index k):

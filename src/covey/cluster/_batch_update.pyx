@@ -4,9 +4,9 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from covey._core._arena cimport Arena
-from covey._core._pool cimport parallel, round_up, threads_for
+from covey._core._pool cimport parallel, threads_for
 from covey._core._rows cimport Rows, stored_value, view_of
-from covey._simd._dispatch cimport Index, RowView, simd
+from covey._simd._dispatch cimport Index, RowView, simd, sum_size
 
 
 cdef struct Job:
@@ -34,7 +34,7 @@ cdef void absorb_sparse(Job* job, Index first, Index last, double* centre, doubl
 
 cdef void absorb_task(void* pointer, Index cluster, int worker) noexcept nogil:
     cdef Job* job = <Job*>pointer
-    cdef Index d = job.view.d, size = 2 * round_up(d, 4), first = job.starts[cluster], last = job.starts[cluster + 1]
+    cdef Index d = job.view.d, size = sum_size(d), first = job.starts[cluster], last = job.starts[cluster + 1]
     cdef double* centre = job.centres + cluster * d
     cdef double* total = job.sums + worker * (size + 16)
     cdef double before = job.counts[cluster], added = 0
@@ -51,7 +51,7 @@ cdef void absorb_task(void* pointer, Index cluster, int worker) noexcept nogil:
         memset(total, 0, size * sizeof(double))
         simd.accumulate(&old, &only, job.zeros, &before, 1, total)
         simd.accumulate(job.view, job.ids + first, job.zeros, job.weights + first, last - first, total)
-        simd.divide(total, 1, 0, d, before + added, 0, centre)
+        simd.divide(total, 1, 0, d, centre)
 
 
 def absorb_batch(
@@ -66,7 +66,7 @@ def absorb_batch(
     cdef Job job = Job(
         &rows.view, <Index*>arena.zeros(k + 2, sizeof(Index)), <Index*>arena.take(n, sizeof(Index)),
         <double*>arena.take(n, sizeof(double)), <int32_t*>arena.zeros(n, sizeof(int32_t)), &centres[0, 0],
-        &counts[0], <double*>arena.take(threads * (2 * round_up(rows.d, 4) + 16), sizeof(double)),
+        &counts[0], <double*>arena.take(threads * (sum_size(rows.d) + 16), sizeof(double)),
     )
     for i in range(n):
         job.starts[labels[i] + 2] += 1

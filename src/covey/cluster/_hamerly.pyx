@@ -13,12 +13,13 @@ from covey._core._rows cimport Rows
 from covey._simd._dispatch cimport Drift, Index, simd
 from covey._spatial._centres cimport BATCH, CentreSearch, Nearest, rounded_down
 from covey._spatial._tiles cimport Tiles
-from covey.cluster._assignment cimport Assignment, relabel
+from covey.cluster._assignment cimport Assignment, Move
 
 from covey._spatial._dense_tiles import DenseTiles
 
 cdef Index ROWS_PER_CENTRE = 24  # with fewer, distances among the centres cost more than they save
 cdef Index SAMPLE_PER_CENTRE = 48
+cdef double WORTH_SORTING = 500  # columns that the shortlists spare an average row
 cdef float RADIUS = 2.2  # of a shortlist, over the longest sampled distance to its centre; 2 just covers it
 
 
@@ -29,21 +30,25 @@ cdef void survey_task(void* job, Index task, int worker) noexcept nogil:
 @cython.final
 cdef class Hamerly(Assignment):
     cdef float* lower  # at most each row's distance to any other centre
+    cdef int32_t* doubtful  # for each worker: offsets of rows in a block, then their labels so far
     cdef Drift* effects
     cdef float longest  # drift
     cdef bint surveyed  # whether distances among the centres are used
+    cdef bint by_cluster  # whether the shortlists repay sorting the rows
     cdef Tiles gaps
     cdef Index* centre_ids
     cdef float* radii
     cdef Index list_room
     cdef int32_t* shortlists  # for each centre: those closer than its rim, itself included
     cdef int32_t* list_sizes  # zero where there are too many
-    cdef int32_t* sorting  # for each worker: a block's doubtful rows by cluster, then where each ends
+    cdef int32_t* sorting  # for each worker: room to sort a block's doubtful rows by cluster
 
     def __init__(self, CentreSearch search):
-        Assignment.__init__(self, search)
+        # Long blocks gather enough rows of each cluster to fill panels.
+        Assignment.__init__(self, search, min(max(128 * search.k, 4096), 1 << 17), 16)
+        self.doubtful = <int32_t*>self.take(search.threads * 2 * self.block, sizeof(int32_t))
         cdef Index j
-        self.lower = <float*>self.take(self.n + 3, sizeof(float))
+        self.lower = <float*>self.take(self.n + 16, sizeof(float))
         self.effects = <Drift*>self.take(self.k, sizeof(Drift))
         self.surveyed = not search.rows.sparse and self.n >= max(ROWS_PER_CENTRE * self.k, 4096)
         if self.surveyed:
@@ -51,7 +56,7 @@ cdef class Hamerly(Assignment):
             self.radii = <float*>self.take(self.k, sizeof(float))
             self.shortlists = <int32_t*>self.take(self.k * self.list_room, sizeof(int32_t))
             self.list_sizes = <int32_t*>self.take(self.k, sizeof(int32_t))
-            self.sorting = <int32_t*>self.take(search.threads * (self.block + self.k + 1), sizeof(int32_t))
+            self.sorting = <int32_t*>self.take(search.threads * (3 * self.block + self.k + 1), sizeof(int32_t))
             self.centre_ids = <Index*>self.take(self.k, sizeof(Index))
             for j in range(self.k):
                 self.centre_ids[j] = j
@@ -59,6 +64,7 @@ cdef class Hamerly(Assignment):
     cdef int prepare(self) except -1:
         cdef Index j, fastest = 0
         cdef float runner_up = 0
+        cdef double spared = 0
         if not self.bounded:
             return 0
         for j in range(1, self.k):
@@ -73,6 +79,9 @@ cdef class Hamerly(Assignment):
             self.gaps = DenseTiles(centres, centres, "sqeuclidean", self.k, False)
             self.gaps.hold(self.centre_ids, self.k)
             parallel(survey_task, <void*>self, ceil_div(self.k, self.gaps.height), self.gaps.threads)
+            for j in range(self.k):
+                spared += self.k - self.list_sizes[j] if self.list_sizes[j] else 0
+            self.by_cluster = spared / self.k * (centres.d + 4) > WORTH_SORTING
         return 0
 
     cdef void estimate_radii(self) noexcept:
@@ -111,20 +120,29 @@ cdef class Hamerly(Assignment):
             self.drifts[centre], near, rounded_down(sqrt(rim) * scale), rounded_down(sqrt(min(gap, rim)) * scale)
         )
 
-    cdef Index update_block(self, Index first, Index count, int worker) noexcept nogil:
-        cdef int32_t* doubtful = self.doubtful + worker * self.block
+    cdef Move* update_block(self, Index first, Index count, Move* moves, int worker) noexcept nogil:
+        cdef int32_t* rows = self.doubtful + worker * 2 * self.block
+        cdef int32_t* before = rows + self.block
+        cdef int32_t* labels = self.label + first
         cdef Index i
-        if not self.bounded:
+        if self.bounded:
+            count = simd.loosen(
+                labels, self.upper + first, self.lower + first, count, self.effects, self.longest, rows
+            )
+        else:
             for i in range(count):
-                doubtful[i] = <int32_t>i
-            return self.search_rows(first, doubtful, count, self.k, 0, worker)
-        count = simd.loosen(
-            self.label + first, self.upper + first, self.lower + first, count, self.effects, self.longest,
-            doubtful,
-        )
-        if self.surveyed:
-            return self.search_by_cluster(first, doubtful, count, worker)
-        return self.search_rows(first, doubtful, count, self.k, 0, worker)
+                rows[i] = <int32_t>i
+        for i in range(count):
+            before[i] = labels[rows[i]]
+        if self.bounded and self.by_cluster:
+            self.search_by_cluster(first, rows, count, worker)
+        else:
+            self.search_rows(first, rows, count, self.k, worker)
+        for i in range(count):
+            if labels[rows[i]] != before[i]:
+                moves[0] = Move(rows[i], before[i])
+                moves += 1
+        return moves
 
     cdef inline Index shortlist_for(self, Index row) noexcept nogil:
         """The row's cluster if its shortlist must hold the row's nearest centre, and otherwise k."""
@@ -132,31 +150,37 @@ cdef class Hamerly(Assignment):
         cdef bint covered = (self.list_sizes[label] > 0) & (2 * self.upper[row] < self.effects[label].rim)
         return self.k + covered * (label - self.k)
 
-    cdef Index search_by_cluster(self, Index first, const int32_t* rows, Index count, int worker) noexcept nogil:
-        cdef int32_t* ordered = self.sorting + worker * (self.block + self.k + 1)
+    cdef void search_by_cluster(self, Index first, const int32_t* rows, Index count, int worker) noexcept nogil:
+        cdef int32_t* keys = self.sorting + worker * (3 * self.block + self.k + 1)
+        cdef int32_t* places = keys + self.block
+        cdef int32_t* ordered = places + self.block
         cdef int32_t* ends = ordered + self.block
-        cdef Index i, key, start = 0, moved = 0
+        cdef Index i, key, start = 0
         memset(ends, 0, (self.k + 1) * sizeof(int32_t))
         for i in range(count):
-            ends[self.shortlist_for(first + rows[i])] += 1
-        for key in range(self.k + 1):
-            ends[key], start = <int32_t>start, start + ends[key]
+            keys[i] = <int32_t>self.shortlist_for(first + rows[i])
         for i in range(count):
-            key = self.shortlist_for(first + rows[i])
-            ordered[ends[key]] = rows[i]
-            ends[key] += 1
-        start = 0
+            ends[keys[i]] += 1
+            places[i] = ends[keys[i]]
+        for key in range(self.k):
+            ends[key + 1] += ends[key]
+        for i in range(count):
+            places[i] = ends[keys[i]] - places[i]
+        for i in range(count):
+            ordered[places[i]] = rows[i]
         for key in range(self.k + 1):
             if ends[key] > start:
-                moved = self.search_rows(first, ordered + start, ends[key] - start, key, moved, worker)
+                self.search_rows(first, ordered + start, ends[key] - start, key, worker)
             start = ends[key]
-        return moved
 
-    cdef Index search_rows(
-        self, Index first, const int32_t* rows, Index count, Index shortlist, Index moved, int worker
+    cdef void search_rows(
+        self, Index first, const int32_t* rows, Index count, Index shortlist, int worker
     ) noexcept nogil:
-        """Search rows of one block against a shortlist, or all centres if that is k. Adds to `moved`."""
+        """Search rows of one block against a shortlist, or against all centres if that is k."""
         cdef const int32_t* candidates = self.search.everyone
+        cdef int32_t* labels = self.label + first
+        cdef float* upper = self.upper + first
+        cdef float* lower = self.lower + first
         cdef Index n_candidates = self.k, size, i
         cdef float rim = INFINITY
         cdef Index[BATCH] ids
@@ -170,9 +194,22 @@ cdef class Hamerly(Assignment):
                 ids[i] = first + rows[i]
             self.search.nearest(ids, size, candidates, n_candidates, worker, &found)
             for i in range(size if shortlist < self.k else 0):
-                found.lower[i] = min(found.lower[i], (rim - self.upper[ids[i]]) * <float>0.999999)
-            for i in range(size):
-                self.upper[ids[i]], self.lower[ids[i]] = found.upper[i], found.lower[i]
-                moved += relabel(self.label + first, rows[i], found.labels[i], self.moves + first + moved)
+                found.lower[i] = min(found.lower[i], (rim - upper[rows[i]]) * <float>0.999999)
+            scatter(rows, size, &found, labels, upper, lower)
             rows, count = rows + size, count - size
-        return moved
+
+
+cdef inline void scatter(
+    const int32_t* rows, Index count, const Nearest* found, int32_t* labels, float* upper, float* lower
+) noexcept nogil:
+    # Rows are read four ahead: some processors hold each load until all earlier stores have addresses.
+    cdef Index[4] places
+    cdef Index i, r
+    for i in range(count // 4):
+        for r in range(4):
+            places[r] = rows[4 * i + r]
+        for r in range(4):
+            labels[places[r]], upper[places[r]] = found.labels[4 * i + r], found.upper[4 * i + r]
+            lower[places[r]] = found.lower[4 * i + r]
+    for i in range(count - count % 4, count):
+        labels[rows[i]], upper[rows[i]], lower[rows[i]] = found.labels[i], found.upper[i], found.lower[i]

@@ -9,10 +9,9 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from covey._core._arena cimport Arena
-from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
+from covey._core._pool cimport ceil_div, parallel, threads_for
 from covey._core._rows cimport count_from, view_of
-from covey._simd._dispatch cimport Index, RowView, simd
-from covey._spatial._sparse_centres cimport Compensated, add_compensated
+from covey._simd._dispatch cimport Index, RowView, simd, sum_size
 from covey.cluster._assignment cimport Assignment, Move
 
 import numpy as np
@@ -22,16 +21,15 @@ cdef enum:
     MOST_STRIPES = 16
 
 
-cdef struct Total:
-    Compensated weight
-    Index rows  # of non-zero weight
-
-
-cdef struct Queue:  # additions that wait for the vector loop
-    Index[QUEUE + 1] ids
-    int32_t[QUEUE + 1] clusters
-    double[QUEUE + 1] weights
-    Index count
+cdef Index moves_before(const Move* moves, Index count, Index offset) noexcept nogil:
+    cdef Index low = 0, middle
+    while low < count:
+        middle = (low + count) // 2
+        if moves[middle].offset < offset:
+            low = middle + 1
+        else:
+            count = middle
+    return low
 
 
 cdef void follow_task(void* job, Index task, int worker) noexcept nogil:
@@ -56,7 +54,6 @@ cdef class ClusterSums(Arena):
     cdef bint weighted
     cdef Index k, sum_size, n_stripes, n_ranges
     cdef double* sums  # by stripe, then cluster
-    cdef Total* totals
     cdef double[:, ::1] out
     cdef double[::1] cluster_weights
     cdef readonly object weights  # of each cluster, as of the last call of `means`
@@ -64,10 +61,9 @@ cdef class ClusterSums(Arena):
     def __init__(self, Assignment assignment, row_weights):
         self.assignment, self.view, self.k = assignment, &assignment.search.rows.view, assignment.k
         self.row_weights, self.weighted = row_weights, row_weights is not None
-        self.sum_size = 2 * round_up(self.view.d, 4)
+        self.sum_size = sum_size(self.view.d)
         self.n_stripes = max(1, min(<Index>MOST_STRIPES, assignment.n // (2 * self.k * self.sum_size + 1024)))
         self.sums = <double*>self.zeros(self.n_stripes * self.k * self.sum_size, sizeof(double))
-        self.totals = <Total*>self.zeros(self.n_stripes * self.k, sizeof(Total))
         self.cluster_weights = self.weights = np.empty(self.k)
 
     def follow(self):
@@ -80,41 +76,34 @@ cdef class ClusterSums(Arena):
         parallel(follow_task, <void*>self, self.n_stripes * self.n_ranges, threads)
 
     cdef void follow_part(self, Index task) noexcept nogil:
-        cdef Index stripe = task // self.n_ranges, part = task % self.n_ranges, n_blocks = self.assignment.n_blocks
+        cdef Index stripe = task // self.n_ranges, part = task % self.n_ranges
+        cdef Index start = stripe * self.view.n // self.n_stripes, stop = (stripe + 1) * self.view.n // self.n_stripes
         cdef Index low = part * self.k // self.n_ranges, high = (part + 1) * self.k // self.n_ranges
-        cdef Index block, first, i, row
-        cdef Move move
-        cdef int32_t target
-        cdef Queue queue
-        queue.count = 0
-        for block in range(stripe * n_blocks // self.n_stripes, (stripe + 1) * n_blocks // self.n_stripes):
-            first = block * self.assignment.block
-            for i in range(self.assignment.n_moves[block]):
-                move = self.assignment.moves[first + i]
-                row = first + move.offset
-                target = self.assignment.label[row]
-                if low <= move.source < high:
-                    self.enqueue(&queue, stripe, row, move.source, -1)
-                if low <= target < high:
-                    self.enqueue(&queue, stripe, row, target, 1)
-                if queue.count >= QUEUE:
-                    self.flush(&queue, stripe)
-        self.flush(&queue, stripe)
-
-    cdef inline void enqueue(self, Queue* queue, Index stripe, Index row, int32_t cluster, int sign) noexcept nogil:
-        cdef Total* total = self.totals + stripe * self.k + cluster
-        cdef double weight = sign
-        if self.weighted:
-            weight *= self.row_weights[row]
-            add_compensated(&total.weight, weight)
-        total.rows += sign * (weight != 0)
-        queue.ids[queue.count], queue.clusters[queue.count], queue.weights[queue.count] = row, cluster, weight
-        queue.count += 1
-
-    cdef void flush(self, Queue* queue, Index stripe) noexcept nogil:
+        cdef Index block, first, n_moves, i, row, count = 0
+        cdef Index[QUEUE + 1] ids
+        cdef int32_t[QUEUE + 1] clusters
+        cdef double[QUEUE + 1] weights
         cdef double* sums = self.sums + stripe * self.k * self.sum_size
-        simd.accumulate(self.view, queue.ids, queue.clusters, queue.weights, queue.count, sums)
-        queue.count = 0
+        cdef const int32_t* labels = self.assignment.label
+        cdef const Move* moves
+        cdef double weight
+        for block in range(start // self.assignment.block, ceil_div(stop, self.assignment.block)):
+            first = block * self.assignment.block
+            moves = self.assignment.moves + first
+            n_moves = self.assignment.n_moves[block]
+            for i in range(moves_before(moves, n_moves, start - first), moves_before(moves, n_moves, stop - first)):
+                row = first + moves[i].offset
+                weight = self.row_weights[row] if self.weighted else 1
+                if low <= moves[i].source < high:
+                    ids[count], clusters[count], weights[count] = row, moves[i].source, -weight
+                    count += 1
+                if low <= labels[row] < high:
+                    ids[count], clusters[count], weights[count] = row, labels[row], weight
+                    count += 1
+                if count >= QUEUE:
+                    simd.accumulate(self.view, ids, clusters, weights, count, sums)
+                    count = 0
+        simd.accumulate(self.view, ids, clusters, weights, count, sums)
 
     def means(self):
         """Return each cluster's mean, and how many clusters have no weight. Theirs is zero."""
@@ -126,23 +115,12 @@ cdef class ClusterSums(Arena):
         return result, empty
 
     cdef void mean(self, Index cluster) noexcept nogil:
-        cdef Compensated weight = Compensated(0, 0), rounded = Compensated(0, 0)
-        cdef Index stripe, rows = 0
-        for stripe in range(self.n_stripes):
-            add_compensated(&weight, self.totals[stripe * self.k + cluster].weight.high)
-            weight.low += self.totals[stripe * self.k + cluster].weight.low
-            rows += self.totals[stripe * self.k + cluster].rows
-        rounded.high = weight.high if self.weighted else rows
-        add_compensated(&rounded, weight.low)
-        if rows and rounded.high > 0:
-            self.cluster_weights[cluster] = rounded.high
-            simd.divide(
-                self.sums + cluster * self.sum_size, self.n_stripes, self.k * self.sum_size, self.view.d,
-                rounded.high, rounded.low, &self.out[cluster, 0],
-            )
-        else:
-            self.cluster_weights[cluster] = 0
-            memset(&self.out[cluster, 0], 0, self.view.d * sizeof(double))
+        cdef double* out = &self.out[cluster, 0]
+        self.cluster_weights[cluster] = simd.divide(
+            self.sums + cluster * self.sum_size, self.n_stripes, self.k * self.sum_size, self.view.d, out
+        )
+        if self.cluster_weights[cluster] == 0:
+            memset(out, 0, self.view.d * sizeof(double))
 
 
 def squared_shifts(const double[:, ::1] before, const double[:, ::1] after):

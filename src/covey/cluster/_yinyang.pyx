@@ -1,21 +1,24 @@
 """Yinyang bounds, for wide dense rows: for each row, a lower bound on each group of centres.
 
 They prune nearly as well as Elkan's bound on every centre, in a fraction of the memory, and a
-whole group fills a register tile.
+whole group fills a register tile. Distances are screened on rows rounded to 16-bit integers.
 """
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport int16_t, int32_t
+from libc.string cimport memset
 
 from covey._core._pool cimport ceil_div, round_up
-from covey._simd._dispatch cimport GroupHit, Index, Table, simd
-from covey._spatial._centres cimport BATCH
-from covey._spatial._dense_centres cimport DenseSearch
-from covey.cluster._assignment cimport Assignment, relabel
+from covey._core._rows cimport view_of
+from covey._simd._dispatch cimport Frame, GroupHit, Index, Quantised, Rounding, RowView, Table, simd
+from covey._spatial._dense_centres cimport DenseSearch, central_point
+from covey.cluster._assignment cimport Assignment, Move
 
 import numpy as np
+
+cdef enum:
+    LONGEST_BATCH = 256
 
 cdef Index COLUMNS_PER_GROUP = 8  # so the bounds take at most an eighth of the rows' size in float32
 cdef Index BATCH_BYTES = 200_000  # of rows, to stay in the second-level cache
@@ -45,163 +48,176 @@ cdef struct Leader:  # the nearest centre found so far for a row
     Index group
 
 
-cdef struct Batch:
-    Table rows
-    Index first  # of the block
-    const int32_t* offsets
-    Index count
-    int32_t* queues  # for each group, the batch's rows that need it
-    int32_t* queued
+cdef struct Batch:  # consecutive rows
+    Index first, count
+    Quantised rows
+    float* upper
+    float* lower  # by group, then row. While a group leads for a row, its bound is infinite.
     Leader* leaders
 
 
 @cython.final
 cdef class Yinyang(Assignment):
     cdef DenseSearch dense
-    cdef Index group_size, n_groups, width, batch_size
+    cdef Index group_size, n_groups, batch_size, stride
     cdef const Index[::1] members  # the centres, group by group
     cdef const Index[::1] group_of
-    cdef Table table  # in the order of `members`
-    cdef float* lower  # `width` a row: at most its distance to any centre of a group, its own aside
+    cdef float* lower  # at most a row's distance to any centre of a group, its own centre aside
     cdef float* group_drifts
-    cdef float* batch_rows  # these three are for each worker
+    cdef Frame frame
+    cdef Quantised centres  # in the order of `members`
+    cdef bint keeps_rows  # rounded once; a memory map's are rounded anew at each visit
+    cdef Quantised rows  # all of them, or a batch for each worker
+    cdef float* one_row  # these three are for each worker
     cdef int32_t* queues
     cdef int32_t* candidates
 
     def __init__(self, DenseSearch search):
-        Assignment.__init__(self, search)
-        cdef Index d = search.rows.d, stride = round_up(d, simd.panel32 // 2)
-        self.dense = search
+        cdef Index d = search.rows.d, threads = search.threads, place
+        self.dense, self.stride, self.keeps_rows = search, round_up(d, simd.panel32), not search.rows.mapped
+        self.batch_size = min(<Index>LONGEST_BATCH, round_up(1 + BATCH_BYTES // (2 * round_up(d, 32)), 16))
+        Assignment.__init__(self, search, self.batch_size, self.batch_size)
         self.group_size = round_up(ceil_div(self.k, max(4, d // COLUMNS_PER_GROUP)), 4)
         self.n_groups = ceil_div(self.k, self.group_size)
-        self.width = round_up(self.n_groups, 4)
-        self.batch_size = min(<Index>BATCH, max(24, BATCH_BYTES // (4 * stride)))
-        self.table.d, self.table.stride = d, stride
-        self.table.values = <float*>self.zeros(self.n_groups * self.group_size * stride, sizeof(float))
-        self.table.norms = <float*>self.take(self.n_groups * self.group_size, sizeof(float))
-        self.lower = <float*>self.take(self.n * self.width, sizeof(float))
-        self.group_drifts = <float*>self.take(self.width, sizeof(float))
-        self.batch_rows = <float*>self.zeros(search.threads * self.batch_size * stride, sizeof(float))
-        self.queues = <int32_t*>self.take(search.threads * self.n_groups * (BATCH + 1), sizeof(int32_t))
-        self.candidates = <int32_t*>self.take(search.threads * self.k, sizeof(int32_t))
+        self.lower = <float*>self.take(round_up(self.n, self.batch_size) * self.n_groups, sizeof(float))
+        self.group_drifts = <float*>self.take(self.n_groups, sizeof(float))
+        self.frame.origin = <double*>self.zeros(2 * d + 16, sizeof(double))
+        central_point(&search.rows.view, NULL, self.n, <double*>self.frame.origin)
+        self.centres = self.take_rows(self.n_groups * self.group_size)
+        memset(<void*>self.centres.values, 0, self.n_groups * self.group_size * self.stride * sizeof(int16_t))
+        for place in range(self.k, self.n_groups * self.group_size):
+            (<Rounding*>self.centres.roundings)[place] = Rounding(0, NOWHERE, 0)
+        self.rows = self.take_rows(self.n if self.keeps_rows else threads * self.batch_size)
+        self.one_row = <float*>self.zeros(threads * self.stride, sizeof(float))
+        self.queues = <int32_t*>self.take(threads * self.n_groups * (self.batch_size + 1), sizeof(int32_t))
+        self.candidates = <int32_t*>self.take(threads * self.k, sizeof(int32_t))
+
+    cdef Quantised take_rows(self, Index count) except *:
+        cdef int16_t* values = <int16_t*>self.take(count * self.stride, sizeof(int16_t))
+        return Quantised(values, <Rounding*>self.take(count, sizeof(Rounding)), self.stride)
+
+    cdef void round_row(self, const RowView* view, Index row, Quantised to, Index place, int worker) noexcept nogil:
+        cdef float norm = 0
+        cdef Table table = Table(self.one_row + worker * self.stride, &norm, view.d, self.stride, 0)
+        simd.shift32(view, &row, 1, self.frame, <float*>table.values, self.stride, &norm)
+        simd.quantise(&table, 1, <int16_t*>to.values + place * self.stride, <Rounding*>to.roundings + place)
 
     cdef int prepare(self) except -1:
-        cdef Table* source = &self.dense.table
-        cdef float* norms = <float*>self.table.norms
-        cdef Index place, centre
+        cdef RowView centres = view_of(&self.search.centres[0, 0], self.k, self.search.rows.d)
+        cdef Index j
         if not self.bounded:
             self.members = order = group_order(self.search.centres.base, self.group_size)
             self.group_of = order.argsort() // self.group_size
-        memset(self.group_drifts, 0, self.width * sizeof(float))
-        for place in range(self.k):
-            centre = self.members[place]
-            memcpy(
-                <float*>self.table.values + place * self.table.stride, source.values + centre * source.stride,
-                source.d * sizeof(float),
-            )
-            norms[place] = source.norms[centre]
-            if self.bounded and self.drifts[centre] > self.group_drifts[self.group_of[centre]]:
-                self.group_drifts[self.group_of[centre]] = self.drifts[centre]
-        for place in range(self.k, self.n_groups * self.group_size):
-            norms[place] = NOWHERE
-        self.table.largest_norm = source.largest_norm
+            self.frame.scale = self.search.scale
+        memset(self.group_drifts, 0, self.n_groups * sizeof(float))
+        for j in range(self.k):
+            self.round_row(&centres, self.members[j], self.centres, j, 0)
+            if self.bounded:
+                self.group_drifts[self.group_of[j]] = max(self.group_drifts[self.group_of[j]], self.drifts[j])
         return 0
 
-    cdef Index update_block(self, Index first, Index count, int worker) noexcept nogil:
-        cdef int32_t* doubtful = self.doubtful + worker * self.block
-        cdef float* lower = self.lower + first * self.width
-        cdef Index i, g, moved = 0, start = 0, size
-        if self.bounded:
-            count = simd.loosen_groups(
-                self.label + first, self.upper + first, lower, count, self.drifts, self.group_drifts, self.width,
-                doubtful,
+    cdef Move* update_block(self, Index first, Index count, Move* moves, int worker) noexcept nogil:
+        cdef Leader[LONGEST_BATCH] leaders
+        cdef int32_t[LONGEST_BATCH] doubtful, labels
+        cdef Index start = first, place, n_doubtful, row, i
+        cdef Batch batch
+        while start < first + count:
+            place = start if self.keeps_rows else worker * self.batch_size
+            batch = Batch(
+                start, min(self.batch_size, first + count - start),
+                Quantised(self.rows.values + place * self.stride, self.rows.roundings + place, self.stride),
+                self.upper + start, self.lower + start * self.n_groups, &leaders[0],
             )
-        else:
-            for i in range(count):
-                doubtful[i] = <int32_t>i
-                for g in range(self.width):
-                    lower[i * self.width + g] = 0 if g < self.n_groups else INFINITY
-        while start < count:
-            size = ceil_div(count - start, ceil_div(count - start, self.batch_size))  # even batches
-            moved = self.search_batch(first, doubtful + start, size, moved, worker)
-            start += size
-        return moved
+            n_doubtful = self.loosen(&batch, doubtful)
+            for i in range(0 if self.keeps_rows and self.bounded else n_doubtful):
+                self.round_row(&self.search.rows.view, start + doubtful[i], batch.rows, doubtful[i], worker)
+            if n_doubtful:
+                self.search_batch(&batch, doubtful, n_doubtful, labels, worker)
+            for i in range(n_doubtful):
+                row = start + doubtful[i]
+                if self.label[row] != labels[doubtful[i]]:
+                    moves[0] = Move(<int32_t>(row - first), self.label[row])
+                    self.label[row], moves = labels[doubtful[i]], moves + 1
+            start += batch.count
+        return moves
 
-    cdef Index search_batch(
-        self, Index first, const int32_t* offsets, Index count, Index moved, int worker
-    ) noexcept nogil:
-        cdef Index[BATCH] ids
-        cdef float[BATCH] norms
-        cdef Leader[BATCH] leaders
-        cdef float* values = self.batch_rows + worker * self.batch_size * self.table.stride
-        cdef int32_t* queues = self.queues + worker * self.n_groups * (BATCH + 1)
-        cdef Table rows = Table(values, &norms[0], self.table.d, self.table.stride, 0)
-        cdef Batch batch = Batch(rows, first, offsets, count, queues, queues + self.n_groups * BATCH, &leaders[0])
+    cdef Index loosen(self, Batch* batch, int32_t* doubtful) noexcept nogil:
         cdef Index i
-        for i in range(count):
-            ids[i] = first + offsets[i]
-        simd.shift32(&self.search.rows.view, ids, count, self.dense.frame, values, rows.stride, norms)
-        self.queue_own_groups(&batch)  # which tightens the upper bounds, so fewer others are needed
-        self.scan_queues(&batch)
-        self.queue_other_groups(&batch)
-        self.scan_queues(&batch)
-        for i in range(count):
-            moved += relabel(
-                self.label + first, offsets[i], self.conclude(ids[i], leaders[i], worker), self.moves + first + moved
-            )
-        return moved
+        if not self.bounded:
+            memset(batch.lower, 0, self.n_groups * self.batch_size * sizeof(float))
+            memset(batch.upper, 0, batch.count * sizeof(float))
+        for i in range(batch.count if self.bounded else 0):
+            batch.upper[i] = (batch.upper[i] + self.drifts[self.label[batch.first + i]]) * <float>1.0000003
+        return self.unproven(batch, 0, self.n_groups, self.group_drifts, doubtful)
 
-    cdef void queue_own_groups(self, Batch* batch) noexcept nogil:
-        cdef Index i, group
-        memset(batch.queued, 0, self.n_groups * sizeof(int32_t))
-        for i in range(batch.count):
-            group = self.group_of[self.label[batch.first + batch.offsets[i]]] if self.bounded else 0
-            batch.leaders[i] = Leader(GroupHit(0, INFINITY, 0, 0), group)
-            batch.queues[group * BATCH + batch.queued[group]] = <int32_t>i
-            batch.queued[group] += 1
+    cdef inline Index unproven(
+        self, Batch* batch, Index group, Index n_groups, const float* drifts, int32_t* out
+    ) noexcept nogil:
+        cdef float* lower = batch.lower + group * self.batch_size
+        return simd.loosen_groups(batch.upper, lower, batch.count, self.batch_size, n_groups, drifts, out)
 
-    cdef void queue_other_groups(self, Batch* batch) noexcept nogil:
-        cdef Index i, group, size
-        cdef const float* lower = self.lower + batch.first * self.width
-        for group in range(self.n_groups):
-            size = 0
-            for i in range(batch.count):
-                batch.queues[group * BATCH + size] = <int32_t>i
-                size += (group != batch.leaders[i].group) & (
-                    not batch.leaders[i].hit.upper < lower[batch.offsets[i] * self.width + group]
-                )
-            batch.queued[group] = <int32_t>size
-
-    cdef void scan_queues(self, Batch* batch) noexcept nogil:
-        cdef GroupHit[BATCH] hits
-        cdef const int32_t* queue
+    cdef void search_batch(
+        self, Batch* batch, const int32_t* doubtful, Index count, int32_t* labels, int worker
+    ) noexcept nogil:
+        """Find the label of each doubtful row, and write it at the row's place."""
+        cdef int32_t[LONGEST_BATCH] queue
+        cdef Leader* leader
         cdef Index group, i
+        self.scan_own_groups(batch, doubtful, count, worker)  # which tightens the upper bounds
         for group in range(self.n_groups):
-            queue = batch.queues + group * BATCH
-            simd.nearest_in_group(
-                &batch.rows, queue, batch.queued[group], &self.table, group * self.group_size, self.group_size,
-                hits,
-            )
-            for i in range(batch.queued[group]):
-                self.lower[(batch.first + batch.offsets[queue[i]]) * self.width + group] = hits[i].lower
-                if hits[i].upper < batch.leaders[queue[i]].hit.upper:
-                    batch.leaders[queue[i]] = Leader(hits[i], group)
+            self.scan(batch, group, queue, self.unproven(batch, group, 1, NULL, queue))
+        for i in range(count):
+            leader = batch.leaders + doubtful[i]
+            batch.lower[leader.group * self.batch_size + doubtful[i]] = leader.hit.others
+            labels[doubtful[i]] = <int32_t>self.members[leader.group * self.group_size + leader.hit.member]
+        for i in range(self.unproven(batch, 0, self.n_groups, NULL, queue)):
+            labels[queue[i]] = self.settle(batch, queue[i], worker)
 
-    cdef int32_t conclude(self, Index row, Leader leader, int worker) noexcept nogil:
-        """Return the row's label: the leader's if the bounds prove it, and otherwise by float64."""
-        cdef float* lower = self.lower + row * self.width
+    cdef void scan_own_groups(self, Batch* batch, const int32_t* rows, Index count, int worker) noexcept nogil:
+        cdef int32_t* sizes = self.queues + worker * self.n_groups * (self.batch_size + 1)
+        cdef int32_t* queues = sizes + self.n_groups
+        cdef Index group, i
+        memset(sizes, 0, self.n_groups * sizeof(int32_t))
+        for i in range(count):
+            group = self.group_of[self.label[batch.first + rows[i]]] if self.bounded else 0
+            batch.leaders[rows[i]].group = -1
+            queues[group * self.batch_size + sizes[group]] = rows[i]
+            sizes[group] += 1
+        for group in range(self.n_groups):
+            self.scan(batch, group, queues + group * self.batch_size, sizes[group])
+
+    cdef void scan(self, Batch* batch, Index group, const int32_t* rows, Index count) noexcept nogil:
+        """Screen rows against one group, which takes the lead where it seems nearest."""
+        cdef GroupHit[LONGEST_BATCH] hits
+        cdef float* lower = batch.lower + group * self.batch_size
+        cdef Leader* leader
+        cdef Index i, row
+        if not count:
+            return
+        simd.nearest_in_group(&batch.rows, rows, count, &self.centres, group * self.group_size, self.group_size, hits)
+        for i in range(count):
+            row = rows[i]
+            leader = batch.leaders + row
+            if leader.group >= 0:
+                if not hits[i].upper < batch.upper[row]:
+                    lower[row] = hits[i].lower
+                    continue
+                batch.lower[leader.group * self.batch_size + row] = leader.hit.lower
+            leader[0], batch.upper[row], lower[row] = Leader(hits[i], group), hits[i].upper, INFINITY
+
+    cdef int32_t settle(self, Batch* batch, Index row, int worker) noexcept nogil:
+        """Return a row's label by float64, from among the groups that its bounds leave open."""
         cdef int32_t* candidates = self.candidates + worker * self.k
-        cdef Index j, count = 0
-        cdef int32_t label, rivals = 0
-        cdef float unused
-        self.upper[row], lower[leader.group] = leader.hit.upper, leader.hit.others
-        for j in range(self.width):
-            rivals += not leader.hit.upper < lower[j]
-        if not rivals:
-            return <int32_t>self.members[leader.group * self.group_size + leader.hit.member]
-        lower[leader.group] = leader.hit.lower
-        for j in range(self.k):
-            candidates[count] = <int32_t>j
-            count += not leader.hit.upper < lower[self.group_of[j]]
-        self.dense.settle(row, candidates, count, &label, &self.upper[row], &unused)
+        cdef float* lower = batch.lower + row
+        cdef Index group, place, count = 0
+        cdef int32_t label
+        cdef float others
+        lower[batch.leaders[row].group * self.batch_size] = batch.leaders[row].hit.lower
+        for group in range(self.n_groups):
+            if not batch.upper[row] < lower[group * self.batch_size]:
+                for place in range(group * self.group_size, min((group + 1) * self.group_size, self.k)):
+                    candidates[count] = <int32_t>self.members[place]
+                    count += 1
+        self.dense.settle(batch.first + row, candidates, count, &label, batch.upper + row, &others)
+        lower[self.group_of[label] * self.batch_size] = others
         return label

@@ -7,7 +7,7 @@ Every row meets the blocks in order, so one running sum a row is all the memory 
 
 cimport cython
 from libc.math cimport INFINITY, isnan
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from covey._core._arena cimport Arena
 from covey._core._pool cimport ceil_div, parallel, threads_for
@@ -104,30 +104,45 @@ cdef class Sweep(Arena):
 
     cdef void pair(self, Index other, int worker) noexcept nogil:
         cdef Block held = self.parts[self.held], block = self.parts[other]
-        cdef Index width = held.stop - held.start, place, lane, offset
-        cdef double[BLOCK] totals
+        cdef Index width = held.stop - held.start, first = block.start, count, i
+        cdef double[BLOCK] lane_totals, row_totals
         cdef double* report = self.reports + other * BLOCK
-        cdef double* row = NULL
-        cdef double total
-        for lane in range(width):
-            totals[lane], report[lane] = 0, INFINITY
-        for place in range(block.start, block.stop):
-            offset = place - block.start
-            if offset % self.tiles.height == 0:
-                row = self.tiles.compute(&self.order[place], min(self.tiles.height, block.stop - place), worker)
-            if other == self.held:
-                row[offset] = 0
-            total = simd.add_and_sum(row, width, totals)
-            if other != self.held:
-                self.meet(place, held, total if held.n_clusters == 1 else self.least_mean(row, held))
-            if block.n_clusters > 1 and place + 1 == self.edges[self.cluster_at[place] + 1]:
-                for lane in range(width):
-                    self.close(held.start + lane, self.cluster_at[place], totals[lane], report + lane)
-                    totals[lane] = 0
-            row += self.tiles.stride
+        cdef double* tile
+        for i in range(width):
+            lane_totals[i], report[i] = 0, INFINITY
+        while first < block.stop:
+            count = min(self.tiles.height, block.stop - first)
+            tile = self.tiles.compute(&self.order[first], count, worker)
+            for i in range(count if other == self.held else 0):
+                tile[i * self.tiles.stride + first + i - held.start] = 0
+            self.add_tile(tile, first, count, block, lane_totals, row_totals, report)
+            for i in range(0 if other == self.held else count):
+                if held.n_clusters > 1:
+                    row_totals[i] = self.least_mean(tile + i * self.tiles.stride, held)
+                self.meet(first + i, held, row_totals[i])
+            first += count
         if block.n_clusters == 1:
-            for lane in range(width):
-                report[lane] = totals[lane]
+            memcpy(report, lane_totals, width * sizeof(double))
+
+    cdef void add_tile(
+        self, const double* tile, Index first, Index count, Block block, double* lane_totals,
+        double* row_totals, double* report,
+    ) noexcept nogil:
+        """Sum a tile both ways. In a block of several clusters, close each one that ends here."""
+        cdef Block held = self.parts[self.held]
+        cdef Index width = held.stop - held.start, done = 0, cluster, stop, lane
+        while done < count:
+            cluster = self.cluster_at[first + done]
+            stop = min(count, self.edges[cluster + 1] - first)
+            simd.add_rows(
+                tile + done * self.tiles.stride, stop - done, width, self.tiles.stride, lane_totals,
+                row_totals + done,
+            )
+            if block.n_clusters > 1 and first + stop == self.edges[cluster + 1]:
+                for lane in range(width):
+                    self.close(held.start + lane, cluster, lane_totals[lane], report + lane)
+                    lane_totals[lane] = 0
+            done = stop
 
     cdef double least_mean(self, const double* row, Block block) noexcept nogil:
         cdef double best = INFINITY, total
