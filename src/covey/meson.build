@@ -79,6 +79,7 @@ py.install_sources(
   'cluster/_lloyd.py',
   'cluster/_minibatch.py',
   'cluster/_seeding.py',
+  'cluster/_ties.py',
   'metrics/__init__.py',
   'metrics/_silhouette.py',
   subdir: 'covey',

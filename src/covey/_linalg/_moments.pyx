@@ -1,4 +1,4 @@
-"""Column moments, taken about the first row so that an offset costs no digits."""
+"""Column means and variances."""
 
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
 from covey._core._rows cimport Rows, read_row, stored_value
@@ -12,12 +12,13 @@ cdef struct Job:
     const double* origin
     double* parts  # for each block: its sums, then its squares
     Index block, width
+    Index step  # between the parts of two blocks; zero to add all to the first
 
 
 cdef void add_block(void* pointer, Index task, int worker) noexcept nogil:
     cdef Job* job = <Job*>pointer
     cdef Index first = task * job.block
-    cdef double* sums = job.parts + 2 * task * job.width
+    cdef double* sums = job.parts + task * job.step
     simd.moments(job.view, first, min(job.block, job.view.n - first), job.origin, sums, sums + job.width)
 
 
@@ -25,7 +26,7 @@ cdef dense_moments(Rows rows, const double[::1] origin):
     cdef Index block = max(1024, min(ceil_div(rows.n, 64), 1 << 20)), width = round_up(rows.d, 8)
     parts = np.zeros((ceil_div(rows.n, block), 2, width))
     cdef double[:, :, ::1] out = parts
-    cdef Job job = Job(&rows.view, &origin[0], &out[0, 0, 0], block, width)
+    cdef Job job = Job(&rows.view, &origin[0], &out[0, 0, 0], block, width, 2 * width)
     parallel(add_block, &job, out.shape[0], threads_for(rows.n * rows.d))
     return (parts[0] if out.shape[0] == 1 else parts.sum(axis=0))[:, :rows.d]
 
@@ -49,8 +50,19 @@ cdef sparse_moments(Rows rows, const double[::1] origin):
     return totals
 
 
+def column_means(Rows rows):
+    """Return the mean of each dense column, as NumPy would round it for a C-ordered float64 copy."""
+    if rows.d == 1 and rows.factors is None:  # one column it adds in pairs, and several row by row
+        return np.ascontiguousarray(rows.matrix, np.float64).mean(axis=0)
+    totals = np.zeros((2, round_up(rows.d, 8)))
+    cdef double[:, ::1] out = totals
+    cdef Job job = Job(&rows.view, NULL, &out[0, 0], 1 + (1 << 20) // rows.d, out.shape[1], 0)
+    parallel(add_block, &job, ceil_div(rows.n, job.block), 1)
+    return totals[0, :rows.d] / rows.n
+
+
 def column_variances(Rows rows):
-    """Return the variance of each column, in float64."""
+    """Return the variance of each column, taken about the first row so that an offset costs no digits."""
     result = np.empty(rows.d)
     cdef double[::1] out = result
     cdef Index j

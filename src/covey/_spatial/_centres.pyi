@@ -1,9 +1,13 @@
+import numpy as np
+from numpy.typing import NDArray
+
 from covey._core._rows import Rows
 from covey._core.arrays import Floats, Indices, Labels
 
 class CentreSearch:
     def __init__(self, rows: Rows, k: int, at_once: int) -> None: ...
     def set_centres(self, centres: Floats) -> None: ...
+    def watch_ties(self, flags: NDArray[np.bool_] | None) -> None: ...
     def labels(self, ids: Indices | None = None) -> Labels: ...
     def inertia(
         self,

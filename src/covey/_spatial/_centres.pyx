@@ -76,7 +76,7 @@ cdef class CentreSearch(Arena):
 
     def __init__(self, Rows rows, Index k, Index at_once):
         cdef Index j
-        self.rows, self.k, self.scale = rows, k, 1
+        self.rows, self.k, self.scale, self.ties = rows, k, 1, None
         self.threads = threads_for(at_once * (10 + rows.width + k * (rows.width + 4) / 12))
         self.everyone = <int32_t*>self.take(k, sizeof(int32_t))
         for j in range(k):
@@ -102,6 +102,10 @@ cdef class CentreSearch(Arena):
     cdef Index rows_per_task(self, Index wanted) noexcept:
         """`wanted`, or fewer if searching so many could keep Ctrl-C waiting."""
         return max(1, min(wanted, <Index>(4e8 / (self.k * (self.rows.width + 4)))))
+
+    def watch_ties(self, flags):
+        """From now on, set the flag of each dense row whose nearest centres all but tie. None stops it."""
+        self.ties = None if flags is None else flags.view(np.uint8)
 
     def labels(self, const Index[::1] ids=None):
         """Return the nearest centre of each row, or of the rows `ids`."""

@@ -134,6 +134,8 @@ cdef class DenseSearch(CentreSearch):
                 elif squares[i] < second:
                     second = squares[i]
             first += size
+        if second <= best * (1 + 1e-11) and self.ties is not None:
+            self.ties[row] = True
         upper[0], lower[0] = rounded_up(sqrt(best) * self.scale), rounded_down(sqrt(second) * self.scale)
 
     cdef void measure(

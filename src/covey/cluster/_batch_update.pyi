@@ -2,5 +2,5 @@ from covey._core._rows import Rows
 from covey._core.arrays import Floats, Indices, Labels
 
 def absorb_batch(
-    rows: Rows, ids: Indices | None, labels: Labels, weights: Floats | None, centres: Floats, counts: Floats
+    rows: Rows, ids: Indices, labels: Labels, weights: Floats | None, centres: Floats, counts: Floats
 ) -> None: ...

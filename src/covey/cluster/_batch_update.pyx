@@ -58,10 +58,10 @@ def absorb_batch(
     Rows rows, const Index[::1] ids, const int32_t[::1] labels, const double[::1] weights,
     double[:, ::1] centres, double[::1] counts,
 ):
-    """Move `centres`, which stand for `counts` of weight, to take in the rows `ids` (or all). In place."""
+    """Move `centres`, which stand for `counts` of weight, to take in the rows `ids`. In place."""
     cdef Index n = labels.shape[0], k = centres.shape[0], i, place
     cdef int threads = threads_for(n * (10 + rows.width) + 2 * k * rows.d)
-    cdef bint all_rows = ids is None, weighted = weights is not None
+    cdef bint weighted = weights is not None
     cdef Arena arena = Arena()
     cdef Job job = Job(
         &rows.view, <Index*>arena.zeros(k + 2, sizeof(Index)), <Index*>arena.take(n, sizeof(Index)),
@@ -75,5 +75,5 @@ def absorb_batch(
     for i in range(n):
         place = job.starts[labels[i] + 1]
         job.starts[labels[i] + 1] += 1
-        job.ids[place], job.weights[place] = i if all_rows else ids[i], weights[i] if weighted else 1
+        job.ids[place], job.weights[place] = ids[i], weights[i] if weighted else 1
     parallel(absorb_task, &job, k, threads)

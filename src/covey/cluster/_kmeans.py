@@ -13,6 +13,7 @@ from covey._core.params import ARRAY_LIKE, BOOLEAN, NONE, Constraint, check_para
 from covey._core.progress import Task, begin_fit
 from covey._core.random import Seed, random_stream
 from covey._core.validation import check_rows, check_weights
+from covey._linalg._moments import column_means
 from covey._spatial._centres import CentreSearch
 from covey.cluster._assignment import clusters_in_use
 from covey.cluster._base_kmeans import BaseKMeans
@@ -164,7 +165,7 @@ class KMeans(BaseKMeans):
     def _start(self, rows: Rows, weights: Floats | None, stream: RandomState) -> Floats:
         k = self.n_clusters
         if callable(self.init) and not (rows.sparse or self._spherical):
-            mean = rows.matrix.mean(axis=0, dtype=np.float64)
+            mean = column_means(rows)
             return given_centres(self.init(rows.matrix - mean, k, random_state=stream), rows, k) + mean
         centres = starting_centres(self.init, rows, weights, k, stream)
         if not self._spherical:

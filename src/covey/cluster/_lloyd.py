@@ -8,10 +8,12 @@ import numpy as np
 from covey._core._rows import Rows
 from covey._core.arrays import Floats, Labels
 from covey._core.progress import Task
+from covey._linalg._moments import column_means
 from covey._spatial.centres import centre_search
 from covey.cluster._assignment import Assignment
 from covey.cluster._hamerly import Hamerly
 from covey.cluster._sums import ClusterSums, squared_shifts
+from covey.cluster._ties import TieBreaker
 from covey.cluster._yinyang import Yinyang
 
 
@@ -46,10 +48,10 @@ class Lloyd:
         shifts = None
         while self.n_iter < max_iter:
             step = task.begin("iteration")
-            moved = self.assignment.update(self.centres, shifts)
+            moved = self._first_labels() if shifts is None else self.assignment.update(self.centres, shifts)
             if verbose:
                 print(f"Iteration {self.n_iter}: inertia {self._inertia()}, {moved} rows changed cluster")
-            labelled_by, self.centres = self.centres, self._next_centres()
+            labelled_by, self.centres = self.centres, self._next_centres(last=self.n_iter + 1 == max_iter)
             shifts, shift = squared_shifts(labelled_by, self.centres)
             self.n_iter += 1
             if step.end(self._so_far):
@@ -61,29 +63,50 @@ class Lloyd:
                 break
         return self._finish(labelled_by)
 
-    def _next_centres(self) -> Floats:
+    def _first_labels(self) -> int:
+        ties = TieBreaker(self.search, self.rows, self._origin)
+        moved = self.assignment.update(self.centres)
+        ties.apply(self.centres, self.assignment.labels)
+        return moved
+
+    def _origin(self) -> Floats | float:
+        """The point about which scikit-learn works."""
+        return 0.0 if self.rows.sparse else column_means(self.rows)
+
+    def _next_centres(self, last: bool) -> Floats:
         self.sums.follow()
         centres, n_empty = self.sums.means()
         if n_empty:
-            self._refill(centres, self.sums.weights)
+            self._fill_empty(centres, self.sums.weights, last)
         return unit_centres(centres, self.centres) if self.spherical else centres
 
-    def _refill(self, centres: Floats, totals: Floats) -> None:
-        """Give each empty cluster one of the rows that lie farthest from their centres."""
+    def _fill_empty(self, centres: Floats, totals: Floats, last: bool) -> None:
+        """Give each empty cluster a far row. Any that stay empty, or become so, join the heaviest."""
+        refilled = self._give_far_rows(centres, totals)
+        heaviest, idle = totals.argmax(), np.flatnonzero(totals <= 0)
+        centres[idle] = centres[heaviest]
+        if refilled and not last and (idle < heaviest).any():
+            # With a lower number they would take all its rows, and the clusters would end up
+            # numbered unlike scikit-learn's. So they wait out a step where scikit-learn has them.
+            origin, stretch = self._origin(), min(totals[heaviest], 1e3 * self.rows.n)
+            centres[idle[idle < heaviest]] = origin + stretch * (centres[heaviest] - origin)
+
+    def _give_far_rows(self, centres: Floats, totals: Floats) -> bool:
         empty, labels = np.flatnonzero(totals == 0), self.assignment.labels
         squares = np.empty(self.rows.n)
         self.search.inertia(labels, each=squares)
         if self.rows.factors is not None:
             squares[self.rows.factors == 0] = 0  # a row of zeros has no direction to give
-        if squares.max() > 0:
-            farthest = np.argpartition(squares, -len(empty))[::-1][: len(empty)].copy()
-            for cluster, row, point in zip(empty, farthest, self.rows.dense(farthest), strict=True):
-                weight, donor = 1.0 if self.weights is None else self.weights[row], labels[row]
-                centres[cluster], totals[cluster] = point, weight
-                totals[donor] -= weight
-                if totals[donor] > 0:
-                    centres[donor] += (centres[donor] - point) * (weight / totals[donor])
-        centres[totals <= 0] = centres[totals.argmax()]
+        if squares.max() == 0:
+            return False
+        farthest = np.argpartition(squares, -len(empty))[::-1][: len(empty)].copy()
+        for cluster, row, point in zip(empty, farthest, self.rows.dense(farthest), strict=True):
+            weight, donor = 1.0 if self.weights is None else self.weights[row], labels[row]
+            centres[cluster], totals[cluster] = point, weight
+            totals[donor] -= weight
+            if totals[donor] > 0:
+                centres[donor] += (centres[donor] - point) * (weight / totals[donor])
+        return True
 
     def _inertia(self) -> float:
         inertia = self.search.inertia(self.assignment.labels, self.weights)
@@ -96,7 +119,7 @@ class Lloyd:
         if self.spherical:
             final = unit_centres(final)
         shifts, shift = squared_shifts(labelled_by, final)
-        if shift > 0:
+        if shift > 0 or self.n_iter == 1:
             self.assignment.update(final, shifts)
         return Solution(centres, self.assignment.labels, self._inertia(), self.n_iter)
 

@@ -8,17 +8,19 @@ from numpy.random import RandomState
 from sklearn.utils import check_random_state
 
 from covey._core._rows import Rows
-from covey._core.arrays import Data, Floats, Indices
+from covey._core.arrays import Data, Floats, Indices, Labels
 from covey._core.base import fit_method, public, warn
 from covey._core.params import BOOLEAN, NONE, Constraint, integer, real
 from covey._core.progress import Task, begin_fit
 from covey._core.random import RowSampler, Seed, random_stream
 from covey._core.validation import check_rows, check_squares, check_weights
+from covey._spatial._centres import CentreSearch
 from covey._spatial.centres import centre_search
 from covey.cluster._base_kmeans import BaseKMeans
 from covey.cluster._batch_update import absorb_batch
 from covey.cluster._seeding import Init, starting_centres
 from covey.cluster._sums import squared_shifts
+from covey.cluster._ties import TieBreaker
 
 
 @public
@@ -152,13 +154,9 @@ class MiniBatchKMeans(BaseKMeans):
             centres = self._resume(rows.d)
 
         task = begin_fit(self, X, y, sample_weight, name="partial_fit")
-        search = centre_search(rows, len(centres))
-        search.set_centres(centres)
-        due = self._reassignment_due()
-        absorb_batch(rows, None, search.labels(), weights, centres, self._counts)
-        if due:
-            self._reassign(rows, np.arange(rows.n), centres, self._stream)
-        self.n_steps_ += 1
+        ids = np.arange(rows.n)
+        labels = self._label_batch(centre_search(rows, len(centres)), rows, ids, centres)
+        self._absorb(rows, ids, labels, weights, centres, self._stream)
         self._publish(rows, weights, centres, rows.dtype if first else np.asarray(self.cluster_centers_).dtype)
         task.end(dict)
         return self
@@ -222,14 +220,9 @@ class MiniBatchKMeans(BaseKMeans):
         while self.n_steps_ < max_steps:
             step = task.begin("batch")
             ids, before = sampler.draw(stream, size), centres.copy() if tol else centres
-            search.set_centres(centres)
-            labels = search.labels(ids)
+            labels = self._label_batch(search, rows, ids, centres)
             trend.add(search.inertia(labels, None, ids) / size)
-            due = self._reassignment_due()
-            absorb_batch(rows, ids, labels, None, centres, self._counts)
-            if due:
-                self._reassign(rows, ids, centres, stream)
-            self.n_steps_ += 1
+            self._absorb(rows, ids, labels, None, centres, stream)
             if self.verbose:
                 print(f"Batch {self.n_steps_} of at most {max_steps}: smoothed inertia of a row {trend.level}")
             if step.end(so_far):
@@ -241,12 +234,26 @@ class MiniBatchKMeans(BaseKMeans):
                 break
         return trend.level
 
-    def _reassignment_due(self) -> bool:
+    def _label_batch(self, search: CentreSearch, rows: Rows, ids: Indices, centres: Floats) -> Labels:
+        search.set_centres(centres)
+        if self.n_steps_:
+            return search.labels(ids)
+        ties = TieBreaker(search, rows, lambda: 0.0)
+        labels = search.labels(ids)
+        ties.apply(centres, labels, ids)
+        return labels
+
+    def _absorb(
+        self, rows: Rows, ids: Indices, labels: Labels, weights: Floats | None, centres: Floats, stream: RandomState
+    ) -> None:
+        """Take one step, in place."""
         self._rows_since_reassigning += self._batch_size
-        due = self._rows_since_reassigning >= 10 * len(self._counts) or not self._counts.all()
+        due = self._rows_since_reassigning >= 10 * len(centres) or not self._counts.all()
+        absorb_batch(rows, ids, labels, weights, centres, self._counts)
         if due:
             self._rows_since_reassigning = 0
-        return due
+            self._reassign(rows, ids, centres, stream)
+        self.n_steps_ += 1
 
     def _reassign(self, rows: Rows, ids: Indices, centres: Floats, stream: RandomState) -> None:
         """Move centres that draw little weight onto rows of the batch, half as many as it has at most."""
