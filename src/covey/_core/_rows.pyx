@@ -3,10 +3,10 @@
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport isnan, sqrt
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy, memset
 
-from covey._core._pool cimport Task, ceil_div, parallel, threads_for
+from covey._core._pool cimport Task, ceil_div, parallel, round_up, threads_for
 from covey._simd._dispatch cimport simd
 
 import mmap
@@ -45,7 +45,7 @@ cdef struct Pass:  # a job over blocks of rows
 
 
 cdef int run_pass(Task task, RowView view, double width, void* out) except -1:
-    cdef Pass job = Pass(view, max(16, <Index>(VALUES_PER_TASK / (width + 1))), out)
+    cdef Pass job = Pass(view, round_up(1 + <Index>(VALUES_PER_TASK / (width + 1)), 4), out)
     return parallel(task, &job, ceil_div(view.n, job.block), threads_for(view.n * width / 2))
 
 
@@ -108,58 +108,71 @@ cdef void copy_block(void* job, Index task, int worker) noexcept nogil:
         first += 16
 
 
-cdef double row_length(const RowView* view, Index row, double scale) noexcept nogil:
+cdef double squared_length(const RowView* view, Index row, double scale) noexcept nogil:
     cdef double total = 0, value
-    cdef Index j
-    if view.indptr:
-        for j in range(view.indptr[row], view.indptr[row + 1]):
-            value = stored_value(view, row, j) * scale
-            total += value * value
-    else:
-        for j in range(view.d):
-            value = dense_value(view, row, j) * scale
-            total += value * value
-    return sqrt(total)
+    cdef Index first = view.indptr[row] if view.indptr else 0, j
+    for j in range(first, view.indptr[row + 1] if view.indptr else view.d):
+        value = (stored_value(view, row, j) if view.indptr else dense_value(view, row, j)) * scale
+        total += value * value
+    return total
 
 
-cdef void invert_lengths(void* job, Index task, int worker) noexcept nogil:
+cdef void square_lengths(void* job, Index task, int worker) noexcept nogil:
     cdef RowView view = (<Pass*>job).view
-    cdef Index block = (<Pass*>job).block, i
-    cdef double length, scale
-    for i in range(task * block, min((task + 1) * block, view.n)):
-        scale, length = 1, row_length(&view, i, 1)
-        if not 1e-100 < length < 1e100:  # the squares may have left float64's range
-            scale = 2.0 ** 600 if length < 1 else 2.0 ** -600
-            length = row_length(&view, i, scale)
-        (<double*>(<Pass*>job).out)[i] = scale / length if length > 1e-120 else 0
+    cdef Index block = (<Pass*>job).block, first = task * block, last = min(first + block, view.n), count, i
+    cdef double* out = <double*>(<Pass*>job).out
+    cdef Index[256] ids
+    for i in range(first, last if view.indptr else first):
+        out[i] = squared_length(&view, i, 1)
+    while first < last and not view.indptr:
+        count = min(256, last - first)
+        count_from(first, count, ids)
+        simd.pair_distances(&view, ids, NULL, NULL, count, out + first)
+        first += count
+
+
+cdef double inverse_length(const RowView* view, Index row, double square) noexcept nogil:
+    cdef double scale = 1
+    if not 1e-200 < square < 1e200:  # its terms may have left float64's range
+        scale = 2.0 ** 600 if square < 1 else 2.0 ** -600
+        square = squared_length(view, row, scale)
+    return scale / sqrt(square) if square > 1e-250 else 0
 
 
 def is_canonical(X):
     """Whether each CSR row lists its columns once and in order. Raises if X is malformed."""
     cdef const int64_t[::1] indptr = np.ascontiguousarray(X.indptr, np.int64)
     cdef const int32_t[::1] indices
-    cdef Index i, p, n = X.shape[0], stored = min(len(X.indices), len(X.data))
-    cdef bint ordered = True, sound = indptr.shape[0] == n + 1 and indptr[0] == 0 and indptr[n] <= stored
-    if X.shape[1] >= 2 ** 31:
-        raise ValueError(f"A sparse matrix may have fewer than 2**31 columns; X has {X.shape[1]:,}.")
+    cdef Index i, p, n = X.shape[0], d = X.shape[1], steps_back = 0, stored = min(len(X.indices), len(X.data))
+    cdef int outside = 0
+    cdef bint sound = indptr.shape[0] == n + 1 and indptr[0] == 0 and indptr[n] <= stored
+    if d >= 2 ** 31:
+        raise ValueError(f"A sparse matrix may have fewer than 2**31 columns; X has {d:,}.")
     for i in range(n if sound else 0):
         sound &= indptr[i] <= indptr[i + 1]
-    used = X.indices[:indptr[n] if sound else 0]
-    if not sound or (len(used) and not 0 <= used.min() <= used.max() < X.shape[1]):
-        raise ValueError("X is a malformed CSR matrix: its indptr or indices point outside it.")
-    indices = np.ascontiguousarray(used, np.int32)
+    if sound and X.indices.dtype != np.int32 and indptr[n]:  # a wide index must not wrap into range
+        sound = 0 <= X.indices[:indptr[n]].min() <= X.indices[:indptr[n]].max() < d
+    indices = np.ascontiguousarray(X.indices, np.int32)
     with nogil:
-        for i in range(n):
-            for p in range(indptr[i] + 1, indptr[i + 1]):
-                ordered &= indices[p - 1] < indices[p]
-    return ordered
+        # Counted over all values at once, which vectorises. Only a new row may step back.
+        for p in range(indptr[n] if sound else 0):
+            outside |= <uint32_t>indices[p] >= <uint32_t>d
+        for p in range(1, indptr[n] if sound else 0):
+            steps_back += indices[p] <= indices[p - 1]
+        for i in range(1, n if sound else 0):
+            if 0 < indptr[i] < indptr[i + 1]:
+                steps_back -= indices[indptr[i]] <= indices[indptr[i] - 1]
+    if outside or not sound:
+        raise ValueError("X is a malformed CSR matrix: its indptr or indices point outside it.")
+    return steps_back == 0
 
 
 @cython.final
 cdef class Rows:
     """A view of an aligned two-dimensional array or a canonical CSR matrix, of float32 or float64."""
 
-    def __init__(self, X):
+    def __init__(self, X, bint scan=True):
+        """Without `scan`, `largest` is left at zero and dense values are not read."""
         self.matrix = X
         self.n, self.d = X.shape
         self.view = view_of(NULL, self.n, self.d)
@@ -168,6 +181,7 @@ cdef class Rows:
             self.view_sparse(X)
         else:
             self.view_dense(X)
+            self.largest = largest_magnitude(self.view) if scan else 0
 
     cdef int view_dense(self, X) except -1:
         cdef Py_buffer buffer
@@ -178,7 +192,6 @@ cdef class Rows:
         self.view.column_stride = buffer.strides[1] if self.d > 1 else buffer.itemsize
         PyBuffer_Release(&buffer)
         self.width = self.d
-        self.largest = largest_magnitude(self.view)
         return 0
 
     cdef int view_sparse(self, X) except -1:
@@ -213,11 +226,20 @@ cdef class Rows:
         other.view.factors, other.largest = &values[0], 1
         return other
 
+    def squared_lengths(self):
+        result = np.empty(self.n)
+        cdef double[::1] out = result
+        run_pass(square_lengths, self.view, self.width, &out[0])
+        return result
+
     def unit(self):
         """Return a view that reads each row at unit length. A row of zeros has the factor zero."""
-        factors = np.empty(self.n)
+        factors = self.squared_lengths()
         cdef double[::1] out = factors
-        run_pass(invert_lengths, self.view, self.width, &out[0])
+        cdef Index i
+        with nogil:
+            for i in range(self.n):
+                out[i] = inverse_length(&self.view, i, out[i])
         return self.scaled(factors)
 
     def in_row_order(self):

@@ -13,6 +13,7 @@ from covey._core.arrays import Data, Floats
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _CONVERSION = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
+_SMALL_FRAME = 100_000  # values
 _SMALLEST_SCALE = 1e-145  # below it, squared differences lose their digits
 
 
@@ -24,6 +25,8 @@ def check_rows(X: Data, estimator: Any = None, *, reset: bool = False, name: str
     if _is_plain(X) and (estimator is None or _has_plain_columns(estimator, X, reset)):
         if reset:
             estimator.n_features_in_ = X.shape[1]
+    elif not reset and _is_small_known_frame(X, estimator) and _is_plain(values := X.to_numpy()):
+        X = values
     elif estimator is None:
         X = _tidy(check_array(X, input_name=name, **_CONVERSION))
     else:
@@ -44,6 +47,13 @@ def _has_plain_columns(estimator: Any, X: Floats, reset: bool) -> bool:
     if hasattr(estimator, "feature_names_in_"):
         return False
     return reset or getattr(estimator, "n_features_in_", None) == X.shape[1]
+
+
+def _is_small_known_frame(X: Data, estimator: Any) -> bool:
+    """Whether X is a few rows under the very column names of the fit, as a service would send."""
+    if not (hasattr(X, "to_numpy") and hasattr(X, "columns") and hasattr(estimator, "feature_names_in_")):
+        return False
+    return math.prod(X.shape) <= _SMALL_FRAME and list(X.columns) == estimator.feature_names_in_.tolist()
 
 
 def _tidy(X: Data) -> Data:

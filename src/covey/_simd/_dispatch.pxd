@@ -63,12 +63,13 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         double largest(const char*, Index, bool) const
         void pair_distances(const RowView*, const Index*, const double*, const int32_t*, Index, double*) const
         void sparse_dots(const RowView*, Index, const double*, Index, double*) const
+        Index rank_scores(double*, const double*, Index, double*) const
         void moments(const RowView*, Index, Index, const double*, double*, double*) const
         void accumulate(const RowView*, const Index*, const int32_t*, const double*, Index, double*) const
         double divide(const double*, Index, Index, Index, double*) const
 
         void nearest(
-            const RowView*, const Index*, Index, Frame, const Table*, const int32_t*, Index, bool, float*,
+            const RowView*, const Index*, Index, Frame, const Table*, const int32_t*, Index, float*,
             int32_t*, float*, float*,
         ) const
         void gains(

@@ -24,7 +24,7 @@ double largest(const char* data, Index count, bool single) {
 }
 
 // out[i] = squared distance, by direct differences, from dense row ids[i] to points[targets[i]],
-// or to points[0] when `targets` is null.
+// or to points[0] when `targets` is null, or to zero when `points` is.
 void pair_distances(const RowView* view, const Index* ids, const double* points, const int32_t* targets,
                     Index count, double* out) {
     const Index d = view->d;
@@ -35,13 +35,13 @@ void pair_distances(const RowView* view, const Index* ids, const double* points,
             UNROLL for (int r = 0; r < 4; ++r) {
                 const Index pair = lesser(i + r, count - 1);
                 rows[r] = reader[ids[pair]];
-                others[r] = point(points + (targets ? targets[pair] * d : 0));
+                others[r] = point(targets ? points + targets[pair] * d : points);
                 prefetch_row(reader.view, ids[lesser(pair + 16, count - 1)]);
             }
             Quad<double> sums[4] = {};
             for_quads(0, d, [&](Index, auto read) {
                 UNROLL for (int r = 0; r < 4; ++r) {
-                    const Quad<double> difference = read(rows[r]) - read(others[r]);
+                    const Quad<double> difference = points ? read(rows[r]) - read(others[r]) : read(rows[r]);
                     sums[r] += difference * difference;
                 }
             });
@@ -66,6 +66,29 @@ void sparse_dots(const RowView* view, Index row, const double* columns, Index wi
         }
         UNROLL for (int v = 0; v < size.value; ++v) store(out + (start + v) * N, sums[v]);
     });
+}
+
+// Turns dot products into norms - 2 * dots, writes the least two to `least` and returns the first
+// place of the least. `count` is a multiple of four.
+Index rank_scores(double* dots, const double* norms, Index count, double* least) {
+    using Q = Quad<double>;
+    Q best = splat<Q>(double(INFINITE)), second = best, places = {}, place = {0, 1, 2, 3};
+    const auto merge = [&](Q other, Q other_second, Q other_places) {
+        second = lesser(lesser(second, other_second), greater(best, other));
+        places = (other < best) | ((other == best) & (other_places < places)) ? other_places : places;
+        best = lesser(other, best);
+    };
+    for (Index j = 0; j < count; j += 4, place += 4) {
+        const Q score = load<Q>(norms + j) - 2 * load<Q>(dots + j);
+        store(dots + j, score);
+        second = lesser(second, greater(best, score));
+        places = score < best ? place : places;
+        best = lesser(score, best);
+    }
+    merge(shuffle<2, 3, 0, 1>(best, best), shuffle<2, 3, 0, 1>(second, second), shuffle<2, 3, 0, 1>(places, places));
+    merge(shuffle<1, 0, 3, 2>(best, best), shuffle<1, 0, 3, 2>(second, second), shuffle<1, 0, 3, 2>(places, places));
+    least[0] = best[0], least[1] = second[0];
+    return Index(places[0]);
 }
 
 // Adds x - origin and its square, for consecutive dense rows, to arrays padded to four columns.

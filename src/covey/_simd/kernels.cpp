@@ -26,12 +26,13 @@ namespace {
 }  // namespace
 
 extern const Kernels COVEY_TABLE = {
-    COVEY_NAME,    PANEL<float>,     PANEL<double>,
-    pack<float>,   pack<double>,     shift<float>,  shift<double>,
-    largest,       pair_distances,   sparse_dots,   moments,       accumulate, divide,
-    nearest,       gains,            quantise,      nearest_in_group,
-    loosen,        loosen_groups,
-    tile,          gram_tile,        add_rows,
+    COVEY_NAME, PANEL<float>, PANEL<double>,
+    pack<float>, pack<double>, shift<float>, shift<double>,
+    largest, pair_distances, sparse_dots, rank_scores, moments, accumulate, divide,
+    nearest, gains,
+    quantise, nearest_in_group,
+    loosen, loosen_groups,
+    tile, gram_tile, add_rows,
 };
 
 }  // namespace covey

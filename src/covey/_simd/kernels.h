@@ -92,6 +92,7 @@ struct Kernels {
     void (*pair_distances)(const RowView*, const Index* ids, const double* points, const int32_t* targets,
                            Index count, double* out);
     void (*sparse_dots)(const RowView*, Index row, const double* columns, Index width, double* out);
+    Index (*rank_scores)(double* dots, const double* norms, Index count, double* least);
     void (*moments)(const RowView*, Index first, Index count, const double* origin, double* sums,
                     double* squares);
     void (*accumulate)(const RowView*, const Index* ids, const int32_t* targets, const double* weights,
@@ -100,7 +101,7 @@ struct Kernels {
 
     // screen.h
     void (*nearest)(const RowView*, const Index* ids, Index count, Frame, const Table*,
-                    const int32_t* candidates, Index n_candidates, bool direct, float* room,
+                    const int32_t* candidates, Index n_candidates, float* room,
                     int32_t* labels, float* upper, float* lower);
     void (*gains)(const float* panels, Index count, const float* reach, const float* weights, const Table*,
                   Index n_candidates, double* gains, uint8_t* marks, Index mark_stride);

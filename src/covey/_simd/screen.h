@@ -142,15 +142,16 @@ void nearest_to_strip(const float* panels, const float* norms, Index count, cons
         for (Index i = 0; i < count; ++i) labels[i] = candidates[labels[i]];
 }
 
-// For dense rows `ids`: the one of the ascending candidates that seems nearest, an upper bound on
-// its distance, and a lower bound on every other's. Outputs are written in whole vectors, and
-// `room` holds 64 packed rows. Direct differences cost more than dot products, but stay sharp for
-// rows that are far from the origin.
+// For dense rows `ids`: an upper bound on the distance to the nearest of the ascending candidates,
+// a lower bound on that to the second nearest and, if the first is below the second, its label.
+// Outputs are written in whole vectors, and
+// `room` holds 64 packed rows. Up to four columns, direct differences cost no more than dot
+// products, and they stay sharp farther from the origin.
 void nearest(const RowView* view, const Index* ids, Index count, Frame frame, const Table* table,
-             const int32_t* candidates, Index n_candidates, bool direct, float* room, int32_t* labels,
+             const int32_t* candidates, Index n_candidates, float* room, int32_t* labels,
              float* upper, float* lower) {
-    auto run = table->d > RUN ? nearest_to_strip<false, MANY_RUNS> : nearest_to_strip<false, ONE_RUN>;
-    if (direct) with_columns<1, 4>(table->d, [&](auto columns) { run = nearest_to_strip<true, columns.value>; });
+    auto run = nearest_to_strip<false, ONE_RUN>;
+    with_columns<1, 4>(table->d, [&](auto columns) { run = nearest_to_strip<(columns.value > 0), columns.value>; });
     for (Index i = 0; i < count; i += STRIP) {
         float norms[STRIP];
         const Index size = lesser(STRIP, count - i);

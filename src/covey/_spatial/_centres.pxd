@@ -20,7 +20,6 @@ cdef class CentreSearch(Arena):
     cdef Rows rows
     cdef Index k
     cdef int threads
-    cdef const double[:, ::1] centres
     cdef int32_t* everyone  # 0, 1, ..., k - 1
     cdef unsigned char[::1] ties  # see `watch_ties`
     cdef double scale  # a power of two that brings distances into float32's range

@@ -83,9 +83,8 @@ cdef class CentreSearch(Arena):
             self.everyone[j] = <int32_t>j
 
     cpdef set_centres(self, centres):
-        """Use these float64 centres from now on. Call it again if they change."""
-        self.centres = centres
-        if self.centres.shape[0] != self.k or self.centres.shape[1] != self.rows.d:
+        """Use these centres from now on, and call again if they change. Dense rows need float64 ones."""
+        if centres.shape != (self.k, self.rows.d):
             raise ValueError(f"The centres have shape {centres.shape}, not {(self.k, self.rows.d)}.")
 
     cdef void nearest(

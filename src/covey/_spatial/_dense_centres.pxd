@@ -8,16 +8,19 @@ cdef void central_point(const RowView* view, const Index* ids, Index n, double* 
 
 
 cdef class DenseSearch(CentreSearch):
+    cdef const double[:, ::1] centres
     cdef bint screened  # false when there are too few rows to repay making the table
     cdef Frame frame
     cdef Table table  # the centres in float32
     cdef float* panels  # for each worker
+    cdef float* zoomed  # for each worker: a table with another origin, its norms, and candidates
+    cdef double* pivots  # for each worker: that origin
     cdef double* origin
     cdef Index* centre_ids
 
-    cdef void fill_table(self) noexcept nogil
-    cdef void screen(
-        self, const Index* ids, Index count, const int32_t* candidates, Index n_candidates, bint direct,
+    cdef void fill(self, Table* table, Frame frame) noexcept nogil
+    cdef Index zoom(
+        self, const Index* ids, int32_t* places, Index count, const int32_t* candidates, Index n_candidates,
         int worker, Nearest* out,
     ) noexcept nogil
     cdef void settle(

@@ -1,5 +1,6 @@
 """Nearest centres of CSR rows, at a cost that follows the stored values."""
 
+cimport cython
 from cython cimport floating
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
@@ -17,11 +18,17 @@ cdef double TIED = 1e-12  # squared distances this close, relatively, count as e
 cdef Index COLUMNS_PER_TASK = 512
 
 
-cdef Compensated squared_norm(const double* point, Index d) noexcept nogil:
+cdef inline void add_compensated(Compensated* total, double value) noexcept nogil:
+    cdef double high = total.high + value, taken = high - total.high
+    total.low += (total.high - (high - taken)) + (value - taken)
+    total.high = high
+
+
+cdef Compensated squared_norm(const floating* point, Index d) noexcept nogil:
     cdef Compensated total = Compensated(0, 0)
     cdef Index j
     for j in range(d):
-        add_compensated(&total, point[j] * point[j])
+        add_compensated(&total, <double>point[j] * point[j])
     return total
 
 
@@ -34,7 +41,7 @@ cdef double row_norm(const RowView* view, Index row) noexcept nogil:
     return total
 
 
-cdef double distance_to_point(const RowView* view, Index row, const double* point, Compensated norm) noexcept nogil:
+cdef double distance_to_point(const RowView* view, Index row, const floating* point, Compensated norm) noexcept nogil:
     """The squared distance to a dense point: differences where the row has values, and the rest of `norm`."""
     cdef double total = 0, other, difference
     cdef Index p
@@ -70,28 +77,40 @@ cdef void distances_task(void* pointer, Index task, int worker) noexcept nogil:
                 (<double*>job.out)[row * k + j] = sqrt(values[j])
 
 
+@cython.final
 cdef class SparseSearch(CentreSearch):
+    # The centres are in one of these. They may dwarf the rows, so they are not converted.
+    cdef const double[:, ::1] doubles
+    cdef const float[:, ::1] singles
     cdef Index width  # k, padded to whole vectors
     cdef double* columns  # the centres transposed; null when there are too few rows to repay it
-    cdef const double[::1] norms
+    cdef double* norms  # squared, and padded with infinity
     cdef double largest_norm
-    cdef double* dots  # for each worker
+    cdef double* scores  # for each worker, a cache line apart
     cdef Compensated* exact_norms  # for each worker, each made when first needed
 
     def __init__(self, Rows rows, Index k, Index at_once):
         CentreSearch.__init__(self, rows, k, at_once)
         self.width = round_up(k, 8)
-        self.dots = <double*>self.take(self.threads * self.width, sizeof(double))
+        self.scores = <double*>self.take(self.threads * 2 * self.width, sizeof(double))
+        self.norms = <double*>self.take(self.width, sizeof(double))
         self.exact_norms = <Compensated*>self.take(self.threads * k, sizeof(Compensated))
-        if at_once * rows.width > rows.d / 2:
-            self.columns = <double*>self.zeros(rows.d * self.width, sizeof(double))
+        if at_once * rows.width > 2 * rows.d:
+            self.columns = <double*>self.take(rows.d * self.width, sizeof(double))
 
     cpdef set_centres(self, centres):
+        cdef const double[::1] norms
         cdef Index j
         CentreSearch.set_centres(self, centres)
-        # Rows that share no column with any centre are sorted by the last bits of these norms.
-        # Summed this way, those bits are scikit-learn's.
-        self.norms = np.einsum("ij,ij->i", centres, centres)
+        self.doubles, self.singles = (centres, None) if centres.itemsize == 8 else (None, centres)
+        if self.singles is None and not self.rows.view.single:
+            # Rows that share no column with any centre are sorted by the last bits of these norms.
+            # Summed this way, those bits are scikit-learn's.
+            norms = np.einsum("ij,ij->i", centres, centres)
+        else:
+            norms = Rows(centres, False).squared_lengths()
+        for j in range(self.width):
+            self.norms[j] = norms[j] if j < self.k else INFINITY
         self.largest_norm = simd.largest(<const char*>&self.norms[0], self.k, False)
         if not 1e-10 < sqrt(self.largest_norm) * self.scale < 1e10:
             self.scale = scale_for(sqrt(self.largest_norm))
@@ -105,40 +124,55 @@ cdef class SparseSearch(CentreSearch):
 
     cdef void transpose(self, Index start) noexcept nogil:
         cdef Index first = 0, j, c
-        while first < self.k:
+        while first < self.width:
             for j in range(start, min(start + COLUMNS_PER_TASK, self.rows.d)):
-                for c in range(first, min(first + 8, self.k)):
-                    self.columns[j * self.width + c] = self.centres[c, j]
+                for c in range(first, first + 8):
+                    self.columns[j * self.width + c] = self.entry(c, j) if c < self.k else 0
             first += 8
 
-    cdef double* scores(self, Index row, int worker) noexcept nogil:
-        """The squared distance from the row to each centre, less the row's squared norm."""
+    cdef inline double entry(self, Index centre, Index column) noexcept nogil:
+        return self.doubles[centre, column] if self.singles is None else self.singles[centre, column]
+
+    cdef void gather_dots(self, Index row, double* out) noexcept nogil:
         cdef const RowView* view = &self.rows.view
-        cdef double* out = self.dots + worker * self.width
-        cdef double dot
-        cdef Index j, p
+        cdef Index first = 0, p, c
+        cdef double[4] dots
+        while first < self.k:  # four sums at a time hide each other's waits
+            dots[:] = [0, 0, 0, 0]
+            for p in range(view.indptr[row], view.indptr[row + 1]):
+                for c in range(4):
+                    dots[c] += self.entry(min(first + c, self.k - 1), view.indices[p]) * stored_value(view, row, p)
+            for c in range(4):
+                out[first + c] = dots[c]
+            first += 4
+
+    cdef Index rank(self, Index row, double* scores, double* least) noexcept nogil:
+        """Score each centre by its squared distance less the row's squared norm, and find the least two."""
         if self.columns:
-            simd.sparse_dots(view, row, self.columns, self.width, out)
+            simd.sparse_dots(&self.rows.view, row, self.columns, self.width, scores)
         else:
-            for j in range(self.k):
-                dot = 0
-                for p in range(view.indptr[row], view.indptr[row + 1]):
-                    dot += self.centres[j, view.indices[p]] * stored_value(view, row, p)
-                out[j] = dot
-        for j in range(self.k):
-            out[j] = self.norms[j] - 2 * out[j]
-        return out
+            self.gather_dots(row, scores)
+        return simd.rank_scores(scores, self.norms, round_up(self.k, 4), least)
 
     cdef double exact(self, Index row, Index centre, int worker) noexcept nogil:
         cdef Compensated* norm = self.exact_norms + worker * self.k + centre
-        if norm.high < 0:
-            norm[0] = squared_norm(&self.centres[centre, 0], self.rows.d)
-        return distance_to_point(&self.rows.view, row, &self.centres[centre, 0], norm[0])
+        if norm.high < 0 and self.singles is None:
+            norm[0] = squared_norm(&self.doubles[centre, 0], self.rows.d)
+        elif norm.high < 0:
+            norm[0] = squared_norm(&self.singles[centre, 0], self.rows.d)
+        return self.distance(row, centre, norm[0])
+
+    cdef inline double distance(self, Index row, Index centre, Compensated norm) noexcept nogil:
+        if self.singles is None:
+            return distance_to_point(&self.rows.view, row, &self.doubles[centre, 0], norm)
+        return distance_to_point(&self.rows.view, row, &self.singles[centre, 0], norm)
 
     cdef const double* squared_distances(self, Index row, int worker) noexcept nogil:
-        cdef double* out = self.scores(row, worker)
+        cdef double* out = self.scores + worker * 2 * self.width
         cdef double norm = row_norm(&self.rows.view, row)
+        cdef double[2] least
         cdef Index j
+        self.rank(row, out, least)
         for j in range(self.k):
             out[j] += norm
             if out[j] < TRUSTED * (norm + self.norms[j]):
@@ -149,18 +183,13 @@ cdef class SparseSearch(CentreSearch):
         self, const Index* ids, Index count, const int32_t* candidates, Index n_candidates, int worker,
         Nearest* out,
     ) noexcept nogil:
-        cdef const double* scores
+        cdef double* scores = self.scores + worker * 2 * self.width
+        cdef double[2] least
         cdef double best, second, norm, error
-        cdef Index i, j, label
+        cdef Index i, label
         for i in range(count):
-            scores = self.scores(ids[i], worker)
-            best, second, label = INFINITY, INFINITY, 0
-            for j in range(self.k):
-                if scores[j] < second:
-                    if scores[j] < best:
-                        best, second, label = scores[j], best, j
-                    else:
-                        second = scores[j]
+            label = self.rank(ids[i], scores, least)
+            best, second = least[0], least[1]
             norm = row_norm(&self.rows.view, ids[i])
             error = (self.rows.d + 4) * 2 * EPSILON * (norm + self.largest_norm)
             if second - best <= 2 * error:
@@ -189,7 +218,7 @@ cdef class SparseSearch(CentreSearch):
         cdef double norm
         for i in range(count):
             norm = self.norms[labels[i]]
-            out[i] = distance_to_point(&self.rows.view, ids[i], &self.centres[labels[i], 0], Compensated(norm, 0))
+            out[i] = self.distance(ids[i], labels[i], Compensated(norm, 0))
             if out[i] < TRUSTED * norm:
                 out[i] = self.exact(ids[i], labels[i], worker)
 

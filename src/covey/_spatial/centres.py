@@ -17,7 +17,7 @@ def centre_search(rows: Rows, k: int, at_once: int | None = None) -> CentreSearc
 
 
 def distances_to_centres(rows: Rows, centres: Floats, dtype: np.dtype) -> Floats:
-    """Return the Euclidean distance from each row to each float64 centre."""
+    """Return the Euclidean distance from each row to each centre."""
     k = len(centres)
     require_memory(
         rows.n * k * dtype.itemsize,

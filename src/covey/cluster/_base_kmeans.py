@@ -84,13 +84,14 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         self._require_fitted("cluster_centers_")
         rows = check_rows(X, self)
         check_squares(rows)
-        return rows, self._centres(rows.d)
+        return rows, self._centres(rows)
 
-    def _centres(self, n_features: int) -> Floats:
-        """Return `cluster_centers_`, which users may have replaced, in the form that kernels take."""
-        centres = np.ascontiguousarray(self.cluster_centers_, np.float64)
-        if centres.ndim != 2 or centres.shape[1] != n_features or not len(centres):
-            raise ValueError(f"cluster_centers_ has shape {centres.shape}, but X has {n_features} columns.")
+    def _centres(self, rows: Rows) -> Floats:
+        """Return `cluster_centers_`, which users may have replaced, in the form to search for `rows`."""
+        centres = np.asarray(self.cluster_centers_)
+        centres = np.ascontiguousarray(centres, "f4" if rows.sparse and centres.dtype == "f4" else "f8")
+        if centres.ndim != 2 or centres.shape[1] != rows.d or not len(centres):
+            raise ValueError(f"cluster_centers_ has shape {centres.shape}, but X has {rows.d} columns.")
         return centres
 
     def _label(self, rows: Rows, centres: Floats) -> tuple[Labels, CentreSearch]:

@@ -8,6 +8,8 @@ from covey._core._pool cimport parallel, threads_for
 from covey._core._rows cimport Rows, stored_value, view_of
 from covey._simd._dispatch cimport Index, RowView, simd, sum_size
 
+import numpy as np
+
 
 cdef struct Job:
     const RowView* view
@@ -77,3 +79,26 @@ def absorb_batch(
         job.starts[labels[i] + 1] += 1
         job.ids[place], job.weights[place] = ids[i], weights[i] if weighted else 1
     parallel(absorb_task, &job, k, threads)
+
+
+cdef struct Restoration:
+    const float* rounded
+    const double* unrounded
+    double* out
+    Index d
+
+
+cdef void restore_task(void* pointer, Index centre, int worker) noexcept nogil:
+    cdef Restoration job = (<Restoration*>pointer)[0]
+    cdef Index j
+    for j in range(centre * job.d, (centre + 1) * job.d):
+        job.out[j] = job.unrounded[j] if <float>job.unrounded[j] == job.rounded[j] else job.rounded[j]
+
+
+def with_lost_digits(const float[:, ::1] rounded, const double[:, ::1] unrounded):
+    """Return a copy of the `unrounded` centres, but for any value that was since changed in `rounded`."""
+    result = np.empty((rounded.shape[0], rounded.shape[1]))
+    cdef double[:, ::1] out = result
+    cdef Restoration job = Restoration(&rounded[0, 0], &unrounded[0, 0], &out[0, 0], out.shape[1])
+    parallel(restore_task, &job, out.shape[0], threads_for(2 * out.shape[0] * out.shape[1]))
+    return result

@@ -12,6 +12,7 @@ from covey._core._pool cimport ceil_div, parallel
 from covey._core._rows cimport Rows
 from covey._simd._dispatch cimport Drift, Index, simd
 from covey._spatial._centres cimport BATCH, CentreSearch, Nearest, rounded_down
+from covey._spatial._dense_centres cimport DenseSearch
 from covey._spatial._tiles cimport Tiles
 from covey.cluster._assignment cimport Assignment, Move
 
@@ -75,7 +76,7 @@ cdef class Hamerly(Assignment):
             self.effects[j] = Drift(self.drifts[j], runner_up if j == fastest else self.longest, INFINITY, 0)
         if self.surveyed:
             self.estimate_radii()
-            centres = Rows(self.search.centres.base)
+            centres = Rows((<DenseSearch>self.search).centres.base)
             self.gaps = DenseTiles(centres, centres, "sqeuclidean", self.k, False)
             self.gaps.hold(self.centre_ids, self.k)
             parallel(survey_task, <void*>self, ceil_div(self.k, self.gaps.height), self.gaps.threads)

@@ -179,7 +179,7 @@ class KMeans(BaseKMeans):
             return super()._rows_and_centres(X)
         self._require_fitted("cluster_centers_")
         rows = check_rows(X, self).unit()
-        return rows, unit_centres(self._centres(rows.d))
+        return rows, unit_centres(self._centres(rows))
 
     def _label(self, rows: Rows, centres: Floats) -> tuple[Labels, CentreSearch]:
         labels, search = super()._label(rows, centres)

@@ -34,7 +34,7 @@ class Solution:
 
 
 class Lloyd:
-    """One run from one start. With `spherical`, the centres are kept at unit length."""
+    """One run from `centres`, which it overwrites. With `spherical`, the centres are kept at unit length."""
 
     def __init__(self, rows: Rows, weights: Floats | None, centres: Floats, spherical: bool) -> None:
         self.rows, self.weights, self.centres, self.spherical = rows, weights, centres, spherical
@@ -45,13 +45,14 @@ class Lloyd:
 
     def run(self, max_iter: int, tol: float, task: Task, verbose: bool) -> Solution:
         """Iterate until no label changes, or the centres' squared moves sum to at most `tol`."""
-        shifts = None
+        shifts, labelled_by = None, np.empty_like(self.centres)
         while self.n_iter < max_iter:
             step = task.begin("iteration")
             moved = self._first_labels() if shifts is None else self.assignment.update(self.centres, shifts)
             if verbose:
                 print(f"Iteration {self.n_iter}: inertia {self._inertia()}, {moved} rows changed cluster")
-            labelled_by, self.centres = self.centres, self._next_centres(last=self.n_iter + 1 == max_iter)
+            self._next_centres(labelled_by, last=self.n_iter + 1 == max_iter)
+            labelled_by, self.centres = self.centres, labelled_by
             shifts, shift = squared_shifts(labelled_by, self.centres)
             self.n_iter += 1
             if step.end(self._so_far):
@@ -73,12 +74,12 @@ class Lloyd:
         """The point about which scikit-learn works."""
         return 0.0 if self.rows.sparse else column_means(self.rows)
 
-    def _next_centres(self, last: bool) -> Floats:
+    def _next_centres(self, out: Floats, last: bool) -> None:
         self.sums.follow()
-        centres, n_empty = self.sums.means()
-        if n_empty:
-            self._fill_empty(centres, self.sums.weights, last)
-        return unit_centres(centres, self.centres) if self.spherical else centres
+        if self.sums.means(out):
+            self._fill_empty(out, self.sums.weights, last)
+        if self.spherical:
+            unit_centres(out, self.centres, out)
 
     def _fill_empty(self, centres: Floats, totals: Floats, last: bool) -> None:
         """Give each empty cluster a far row. Any that stay empty, or become so, join the heaviest."""
@@ -129,17 +130,16 @@ class Lloyd:
 
 def _bounds_for(rows: Rows, k: int) -> type[Assignment]:
     # Group bounds cost some bookkeeping for each row and group, which only wide rows repay.
-    wide = not rows.sparse and rows.d >= 64 and k >= 16 and rows.n >= 1000
-    return Yinyang if wide else Hamerly
+    wide = (rows.d >= 64 and k * rows.d >= 4096) or (rows.d >= 256 and k >= 4)
+    return Yinyang if wide and not rows.sparse and rows.n >= 1000 else Hamerly
 
 
-def unit_centres(centres: Floats, fallback: Floats | None = None) -> Floats:
+def unit_centres(centres: Floats, fallback: Floats | None = None, out: Floats | None = None) -> Floats:
     """Return the centres at unit length. One of no length is taken from `fallback`, or is an error."""
-    factors = Rows(centres).unit().factors
-    assert factors is not None
-    result = centres * factors[:, None]
+    factors = np.asarray(Rows(centres, False).unit().factors)
+    out = np.multiply(centres, factors[:, None], out=out)
     if not factors.all():
         if fallback is None:
             raise ValueError("With metric='cosine', no centre may be all zeros: it would have no direction.")
-        result[factors == 0] = fallback[factors == 0]
-    return result
+        out[factors == 0] = fallback[factors == 0]
+    return out

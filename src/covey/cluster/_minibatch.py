@@ -17,7 +17,7 @@ from covey._core.validation import check_rows, check_squares, check_weights
 from covey._spatial._centres import CentreSearch
 from covey._spatial.centres import centre_search
 from covey.cluster._base_kmeans import BaseKMeans
-from covey.cluster._batch_update import absorb_batch
+from covey.cluster._batch_update import absorb_batch, with_lost_digits
 from covey.cluster._seeding import Init, starting_centres
 from covey.cluster._sums import squared_shifts
 from covey.cluster._ties import TieBreaker
@@ -151,7 +151,7 @@ class MiniBatchKMeans(BaseKMeans):
             centres = self._start(rows, weights, self._reset(rows, weights)[0], self._stream)
         else:
             check_squares(rows, weights)
-            centres = self._resume(rows.d)
+            centres = self._resume(rows)
 
         task = begin_fit(self, X, y, sample_weight, name="partial_fit")
         ids = np.arange(rows.n)
@@ -172,15 +172,15 @@ class MiniBatchKMeans(BaseKMeans):
         init_size = self.init_size or 3 * self._batch_size
         return min(init_size if init_size >= k else 3 * k, rows.n), self._count_starts(when_random=3)
 
-    def _resume(self, n_features: int) -> Floats:
+    def _resume(self, rows: Rows) -> Floats:
         """Return centres that are safe to write into, and make the counts so."""
-        centres, unrounded = self._centres(n_features), self._unrounded_centres
+        centres, unrounded = self._centres(rows), self._unrounded_centres
         if len(centres) != len(self._counts):
             raise ValueError(f"cluster_centers_ has {len(centres)} rows, but {len(self._counts)} were fitted.")
-        if unrounded is not None and np.array_equal(unrounded.astype(np.float32), centres):
-            centres = unrounded
         self._counts = self._counts.copy()
-        return centres.copy()
+        if unrounded is None:
+            return centres.astype(np.float64)
+        return with_lost_digits(centres.astype(np.float32, copy=False), unrounded)
 
     def _start(self, rows: Rows, weights: Floats | None, init_size: int, stream: RandomState) -> Floats:
         if init_size < rows.n:
@@ -277,7 +277,7 @@ class MiniBatchKMeans(BaseKMeans):
         self.cluster_centers_ = centres.astype(np.float32) if single else centres
         self._unrounded_centres = centres if single else None
         if self.compute_labels:
-            self.labels_, search = self._label(rows, self._centres(rows.d))
+            self.labels_, search = self._label(rows, self._centres(rows))
             self.inertia_ = search.inertia(self.labels_, weights)
         else:
             vars(self).pop("labels_", None)

@@ -105,14 +105,14 @@ cdef class ClusterSums(Arena):
                     count = 0
         simd.accumulate(self.view, ids, clusters, weights, count, sums)
 
-    def means(self):
-        """Return each cluster's mean, and how many clusters have no weight. Theirs is zero."""
+    def means(self, double[:, ::1] out):
+        """Write each cluster's mean, and return how many clusters have no weight. Theirs is zero."""
         cdef Index j, empty = 0
-        self.out = result = np.empty((self.k, self.view.d))
+        self.out = out
         parallel(mean_task, <void*>self, self.k, threads_for(self.k * self.sum_size * (1 + self.n_stripes) / 2))
         for j in range(self.k):
             empty += self.cluster_weights[j] == 0
-        return result, empty
+        return empty
 
     cdef void mean(self, Index cluster) noexcept nogil:
         cdef double* out = &self.out[cluster, 0]

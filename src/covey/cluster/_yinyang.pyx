@@ -103,10 +103,10 @@ cdef class Yinyang(Assignment):
         simd.quantise(&table, 1, <int16_t*>to.values + place * self.stride, <Rounding*>to.roundings + place)
 
     cdef int prepare(self) except -1:
-        cdef RowView centres = view_of(&self.search.centres[0, 0], self.k, self.search.rows.d)
+        cdef RowView centres = view_of(&self.dense.centres[0, 0], self.k, self.search.rows.d)
         cdef Index j
         if not self.bounded:
-            self.members = order = group_order(self.search.centres.base, self.group_size)
+            self.members = order = group_order(self.dense.centres.base, self.group_size)
             self.group_of = order.argsort() // self.group_size
             self.frame.scale = self.search.scale
         memset(self.group_drifts, 0, self.n_groups * sizeof(float))
