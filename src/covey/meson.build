@@ -37,6 +37,8 @@ modules = {
   'cluster/_yinyang': {},
   'cluster/_sums': {},
   'cluster/_plusplus': {},
+  'cluster/_dense_seeds': {},
+  'cluster/_sparse_seeds': {},
   'cluster/_batch_update': {},
   'metrics/_cluster_distances': {},
 }

@@ -8,6 +8,10 @@ from typing import Any
 
 import numpy as np
 
+# The built-in type comes first, since asking an abstract one is slow.
+_INTEGERS: Any = (int, Integral)
+_REALS: Any = (float, Real)
+
 
 class InvalidParameterError(ValueError, TypeError):
     """A parameter has a wrong type or value. Like scikit-learn's, it is both kinds of error."""
@@ -27,13 +31,11 @@ class Constraint:
 
 def integer(low: int, high: float = math.inf) -> Constraint:
     span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-    return Constraint(f"an integer {span}", lambda v: isinstance(v, (int, Integral)) and low <= v <= high)
+    return Constraint(f"an integer {span}", lambda v: isinstance(v, _INTEGERS) and low <= v <= high)
 
 
 def real(low: float) -> Constraint:
-    return Constraint(
-        f"a finite number of at least {low}", lambda v: isinstance(v, (float, Real)) and low <= v < math.inf
-    )
+    return Constraint(f"a finite number of at least {low}", lambda v: isinstance(v, _REALS) and low <= v < math.inf)
 
 
 def one_of(*options: str) -> Constraint:

@@ -76,7 +76,7 @@ def check_weights(sample_weight: Data, n_rows: int) -> Floats | None:
         weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
-    weights = np.require(weights, np.float64, "CA")
+    weights = np.require(weights, np.float64, ["C", "A"])
     lowest, highest = weights.min(), weights.max()
     if not (math.isfinite(lowest) and math.isfinite(highest)):
         raise ValueError("sample_weight contains NaN or infinity.")

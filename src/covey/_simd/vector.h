@@ -114,7 +114,18 @@ INLINE V in_register(V v) {
 
 #if defined(X86)
 INLINE Floats root(Floats v) { return X86(sqrt_ps)(v); }
-INLINE Doubles root(Doubles v) { return X86(sqrt_pd)(v); }
+INLINE Doubles root(Doubles v) {
+#if defined(__AVX512F__)
+    // Its square root is several times slower than two Newton steps from a 14-bit estimate.
+    const Doubles inverse = _mm512_rsqrt14_pd(greater(v, splat<Doubles>(0x1p-1022)));
+    Doubles guess = v * inverse, half = 0.5 * inverse;
+    const Doubles error = mul_sub(guess, half, splat<Doubles>(0.5));
+    guess = mul_add(guess, error, guess), half = mul_add(half, error, half);
+    return mul_add(mul_sub(guess, guess, v), half, guess);
+#else
+    return X86(sqrt_pd)(v);
+#endif
+}
 #else
 template <class V>
 INLINE V root(V v) {

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.exceptions import DataConversionWarning
 
@@ -19,7 +20,7 @@ from covey._spatial._tiles import ArcTiles, CosineTiles, FunctionTiles, Tiles
 
 Metric = str | Callable[..., float]
 
-# Rows are finite here, and without missing values nan_euclidean is Euclidean.
+# Rows are finite here, so nan_euclidean is Euclidean unless a number stands for "missing".
 _ALIASES = {
     "l2": "euclidean",
     "nan_euclidean": "euclidean",
@@ -46,6 +47,8 @@ def tiles_among(rows: Rows, metric: Metric, params: dict[str, Any], width: int) 
         rows = Rows(rows.matrix.toarray())
     if metric != "cosine":
         check_squares(rows, floor=True)
+    if metric == "nan_euclidean":
+        return _tiles_with_gaps(rows, width, **params)
     return _own_tiles(rows, metric, params, width) or _scipy_tiles(rows, metric, params, width)
 
 
@@ -53,8 +56,9 @@ def _simplest_form(metric: str, params: dict[str, Any]) -> tuple[str, dict[str, 
     params = {name: value for name, value in params.items() if value is not None}
     if metric == "nan_euclidean":
         params.pop("copy", None)
-        if math.isnan(params.get("missing_values", math.nan)):
-            params.pop("missing_values", None)
+        if not math.isnan(params.get("missing_values", math.nan)):
+            return metric, params
+        params.pop("missing_values", None)
     metric = _ALIASES.get(metric, metric)
     if metric == "minkowski" and "w" not in params and params.get("p", 2) in _POWERS:
         metric = _POWERS[params.pop("p", 2)]
@@ -120,7 +124,7 @@ def _on_sphere(X: Floats) -> Floats:
 
 def warn_if_not_boolean(X: Data, metric: Metric) -> None:
     """Warn that a metric of yes-or-no columns will read other values as such."""
-    if metric in _BOOLEAN and np.asarray(X).dtype != bool:
+    if metric in _BOOLEAN and not issparse(X) and np.asarray(X).dtype != bool:
         warn(f"The metric {metric!r} reads every non-zero value of X as True.", DataConversionWarning)
 
 
@@ -135,6 +139,22 @@ def _scipy_tiles(rows: Rows, metric: str, params: dict[str, Any], width: int) ->
         if ids[0] == held[0]:
             return squareform(pdist(block(ids), name, **params))
         return cdist(block(ids), block(held), name, **params)
+
+    return FunctionTiles(tile, rows.n, width, True)
+
+
+def _tiles_with_gaps(rows: Rows, width: int, missing_values: float, squared: bool = False) -> Tiles:
+    """Euclidean distances over the columns that both rows have, scaled up to all the columns."""
+    present = (rows.matrix != missing_values).astype(np.float64)
+
+    def tile(ids: Indices, held: Indices) -> Floats:
+        others, their_columns = rows.dense(held), present[held]
+        out = np.empty((len(ids), len(held)))
+        for i, row, line in zip(ids, rows.dense(ids), out, strict=True):
+            np.einsum("ij,j->i", np.square(others - row) * their_columns, present[i], out=line)
+        shared = present[ids] @ their_columns.T
+        out *= rows.d / np.where(shared, shared, np.nan)
+        return out if squared else np.sqrt(out)
 
     return FunctionTiles(tile, rows.n, width, True)
 

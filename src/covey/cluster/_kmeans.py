@@ -134,7 +134,7 @@ class KMeans(BaseKMeans):
                 f"Only {found} of the {self.n_clusters} clusters have rows. X may have too few distinct ones.",
                 ConvergenceWarning,
             )
-        vars(self).update(best.attributes())
+        self.__dict__.update(best.attributes())
         task.end(dict)
         return self
 
@@ -151,9 +151,7 @@ class KMeans(BaseKMeans):
                 centres = self._start(rows, weights, stream)
                 if self.verbose:
                     print(f"Start {start + 1} of {n_starts}")
-                found = Lloyd(rows, weights, centres, self._spherical).run(
-                    self.max_iter, tol, run, bool(self.verbose)
-                )
+                found = Lloyd(rows, weights, centres, self._spherical).run(self.max_iter, tol, run, bool(self.verbose))
                 # The same clusters under other numbers are no better, whatever rounding says.
                 if best is None or (found.inertia < best.inertia and not _same_clusters(found, best)):
                     best = found

@@ -116,9 +116,8 @@ class Lloyd:
     def _finish(self, labelled_by: Floats) -> Solution:
         """Label the rows by the centres as they are handed over, so that `predict` agrees."""
         centres = self.centres.astype(self.rows.dtype, copy=False)
-        final = centres.astype(np.float64, copy=False)
-        if self.spherical:
-            final = unit_centres(final)
+        rounded = centres.astype(np.float64, copy=False)
+        final = unit_centres(rounded) if self.spherical else rounded
         shifts, shift = squared_shifts(labelled_by, final)
         if shift > 0 or self.n_iter == 1:
             self.assignment.update(final, shifts)

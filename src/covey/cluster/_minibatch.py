@@ -185,7 +185,8 @@ class MiniBatchKMeans(BaseKMeans):
     def _start(self, rows: Rows, weights: Floats | None, init_size: int, stream: RandomState) -> Floats:
         if init_size < rows.n:
             ids = stream.randint(0, rows.n, init_size)
-            if weights is not None and not weights[ids].any():  # the draw missed the few rows that count
+            needed = self.n_clusters if isinstance(self.init, str) and self.init == "random" else 1
+            if weights is not None and np.count_nonzero(weights[ids]) < needed:  # few rows have weight
                 ids = RowSampler(rows.n, weights).draw(stream, init_size)
             rows, weights = rows.subset(ids), None if weights is None else weights[ids]
         return starting_centres(self.init, rows, weights, self.n_clusters, stream)
@@ -206,7 +207,13 @@ class MiniBatchKMeans(BaseKMeans):
         return min(starts, key=inertia)
 
     def _run(
-        self, rows: Rows, weights: Floats | None, centres: Floats, max_steps: int, stream: RandomState, task: Task
+        self,
+        rows: Rows,
+        weights: Floats | None,
+        centres: Floats,
+        max_steps: int,
+        stream: RandomState,
+        task: Task,
     ) -> float:
         """Move `centres` in place, batch after batch. Returns the smoothed inertia of a row."""
         size, tol = self._batch_size, self._absolute_tol(rows)
@@ -244,7 +251,13 @@ class MiniBatchKMeans(BaseKMeans):
         return labels
 
     def _absorb(
-        self, rows: Rows, ids: Indices, labels: Labels, weights: Floats | None, centres: Floats, stream: RandomState
+        self,
+        rows: Rows,
+        ids: Indices,
+        labels: Labels,
+        weights: Floats | None,
+        centres: Floats,
+        stream: RandomState,
     ) -> None:
         """Take one step, in place."""
         self._rows_since_reassigning += self._batch_size
@@ -280,7 +293,7 @@ class MiniBatchKMeans(BaseKMeans):
             self.labels_, search = self._label(rows, self._centres(rows))
             self.inertia_ = search.inertia(self.labels_, weights)
         else:
-            vars(self).pop("labels_", None)
+            self.__dict__.pop("labels_", None)
 
 
 class _Trend:

@@ -13,7 +13,8 @@ from covey._core.base import public
 from covey._core.params import ARRAY_LIKE, NONE, RANDOM_STATE, check_params, integer
 from covey._core.random import RowSampler, Seed, probabilities, random_stream
 from covey._core.validation import check_rows, check_squares, check_weights
-from covey.cluster._plusplus import greedy_seeds
+from covey.cluster._dense_seeds import DenseSeeder
+from covey.cluster._sparse_seeds import SparseSeeder
 
 Init = str | Callable[..., Any] | Data
 
@@ -85,8 +86,11 @@ def _plusplus(
     rows: Rows, weights: Floats | None, k: int, stream: RandomState, trials: int | None, may_copy: bool
 ) -> Indices:
     first = RowSampler(rows.n, weights).draw(stream, 1)[0]
-    draws = stream.random_sample((k - 1, trials or 2 + int(math.log(k))))
-    return greedy_seeds(rows, weights, first, draws, may_copy and not rows.mapped)
+    trials = trials or 2 + int(math.log(k))
+    draws = stream.random_sample((k - 1, trials))
+    if rows.sparse:
+        return SparseSeeder(rows, weights, trials).choose(first, draws)
+    return DenseSeeder(rows, weights, trials, may_copy and not rows.mapped).choose(first, draws)
 
 
 def starting_centres(init: Init, rows: Rows, weights: Floats | None, k: int, stream: RandomState) -> Floats:

@@ -203,7 +203,8 @@ cdef class Yinyang(Assignment):
                     lower[row] = hits[i].lower
                     continue
                 batch.lower[leader.group * self.batch_size + row] = leader.hit.lower
-            leader[0], batch.upper[row], lower[row] = Leader(hits[i], group), hits[i].upper, INFINITY
+            leader.hit, leader.group = hits[i], group
+            batch.upper[row], lower[row] = hits[i].upper, INFINITY
 
     cdef int32_t settle(self, Batch* batch, Index row, int worker) noexcept nogil:
         """Return a row's label by float64, from among the groups that its bounds leave open."""

@@ -1,0 +1,3 @@
+from covey.cluster._plusplus import Seeder
+
+class SparseSeeder(Seeder): ...

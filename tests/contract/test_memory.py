@@ -1,0 +1,33 @@
+"""Memory grows linearly, and memory maps are used where they lie."""
+
+import numpy as np
+import pytest
+from helpers import assert_identical, blobs, peak_bytes
+from listed import ESTIMATORS, NAMES, answer, fitted_attributes
+from sklearn.base import clone
+from threadpoolctl import threadpool_limits
+
+
+@pytest.fixture(autouse=True)
+def _two_threads():
+    """Each thread has some working memory of its own."""
+    with threadpool_limits(2, user_api="openmp"):
+        yield
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_memory_is_linear_in_the_rows(name):
+    small, large = blobs(4000, 5), blobs(16_000, 5)
+    assert peak_bytes(lambda: answer(name, large)) < 4.5 * peak_bytes(lambda: answer(name, small))
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=ESTIMATORS)
+@pytest.mark.parametrize(("d", "order"), [(40, "C"), (40, "F"), (260, "C")])
+def test_a_read_only_memory_map_is_not_copied(estimator, d, order, tmp_path):
+    X = blobs(4_000_000 // d, d)
+    np.save(tmp_path / "X.npy", np.asarray(X, order=order))
+    mapped, model = np.load(tmp_path / "X.npy", mmap_mode="r"), clone(estimator)
+    if "batch_size" in model.get_params():
+        model.set_params(batch_size=256)
+    assert peak_bytes(lambda: model.fit(mapped).predict(mapped)) < X.nbytes / 4
+    assert_identical(fitted_attributes(model).values(), fitted_attributes(clone(model).fit(X)).values())

@@ -1,0 +1,124 @@
+"""The answer depends on neither the threads nor the instruction set, and the threads behave."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import assert_equal_to_rounding, assert_identical, blobs, documents, in_new_process
+from listed import ESTIMATORS, NAMES, SLOW_CALLS, answer, fitted_attributes
+from sklearn.base import clone
+from threadpoolctl import threadpool_limits
+
+from covey._core.threads import thread_limit
+from covey._simd._dispatch import active, supported
+
+DATA = {
+    "narrow": blobs(9000, 3),
+    "middling": blobs(5000, 13),
+    "wide": blobs(2000, 270).astype(np.float32),
+    "sparse": documents(3000, 500),
+}
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("shape", DATA)
+def test_thread_count_changes_no_bit(name, shape):
+    answers = []
+    for threads in 1, 2, 7:
+        with threadpool_limits(threads, user_api="openmp"):
+            assert thread_limit() == threads
+            answers.append(answer(name, DATA[shape]))
+    assert_identical(answers[1], answers[0])
+    assert_identical(answers[2], answers[0])
+
+
+def everything():
+    answers = {(name, shape): answer(name, X) for name in NAMES for shape, X in DATA.items()}
+    return active(), answers
+
+
+@pytest.mark.parametrize("instruction_set", [name for name in supported() if name != active()])
+def test_instruction_sets_agree(instruction_set):
+    used, theirs = in_new_process(everything, COVEY_SIMD=instruction_set)
+    assert used == instruction_set
+    for (name, shape), ours in everything()[1].items():
+        assert_equal_to_rounding(ours, theirs[name, shape], rtol=2e-6 if shape == "wide" else 1e-12)
+        if name in ESTIMATORS:  # the fitted model, which comes first, is the same to the bit
+            count = len(fitted_attributes(clone(ESTIMATORS[name]).fit(DATA["narrow"][:200])))
+            assert_identical(ours[:count], theirs[name, shape][:count])
+
+
+def test_an_unknown_instruction_set_is_refused():
+    with pytest.raises(AssertionError, match="COVEY_SIMD is 'mmx'"):
+        in_new_process(everything, COVEY_SIMD="mmx")
+
+
+def current_limit():
+    return thread_limit()
+
+
+def test_omp_num_threads_sets_the_limit():
+    assert in_new_process(current_limit, OMP_NUM_THREADS="3,1") == 3
+
+
+def threads_started():
+    def count():
+        return len(os.listdir("/proc/self/task"))
+
+    before = count()
+    for name in NAMES:
+        answer(name, blobs(100, 4))
+    after_small = count()
+    answer(NAMES[0], DATA["middling"].repeat(20, axis=0))
+    return after_small - before, count() - before
+
+
+@pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="counts threads through /proc")
+def test_only_large_inputs_start_threads():
+    assert in_new_process(threads_started, OMP_NUM_THREADS="3") == (0, 2)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_calls_from_several_python_threads(name):
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(answer, [name] * 8, [DATA["middling"]] * 8))
+    for each in answers:
+        assert_identical(each, answer(name, DATA["middling"]))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("name", NAMES)
+def test_calls_after_fork(name):
+    with threadpool_limits(3, user_api="openmp"):
+        expected = answer(name, DATA["middling"])
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert_identical(pool.apply_async(answer, (name, DATA["middling"])).get(120), expected)
+
+
+def interrupt_each():
+    X = np.random.default_rng(0).random((800_000, 64), np.float32)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    stopped = []
+    for name, call in SLOW_CALLS.items():
+        # Both timers need the GIL. The second ends a call that ignores the first.
+        timers = threading.Timer(1, signal.raise_signal, [signal.SIGINT]), threading.Timer(20, os._exit, [1])
+        try:
+            for timer in timers:
+                timer.start()
+            call(X)
+        except KeyboardInterrupt:
+            stopped.append(name)
+        timers[1].cancel()
+    return stopped, answer(NAMES[0], DATA["middling"])
+
+
+def test_ctrl_c_stops_long_calls_and_the_pool_survives():
+    stopped, afterwards = in_new_process(interrupt_each, OMP_NUM_THREADS="2")
+    assert stopped == list(SLOW_CALLS)
+    assert_identical(afterwards, answer(NAMES[0], DATA["middling"]))

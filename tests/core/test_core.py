@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from helpers import blobs
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.random import RandomState
+from numpy.testing import assert_allclose, assert_array_equal
+
+import covey
+from covey._core._rows import Rows
+from covey._core.memory import memory_limit, require_memory
+from covey._core.random import RowSampler, random_stream
+from covey._core.threads import thread_limit
+from covey._linalg._moments import column_means, column_variances
+from covey._simd._dispatch import active
+from covey.cluster import KMeans
+
+
+def test_show_config(capsys):
+    covey.show_config()
+    shown = capsys.readouterr().out
+    for fact in f"covey {covey.__version__}", f"instruction set: {active()}", f"threads: {thread_limit()}":
+        assert fact in shown
+
+
+@given(st.integers(1, 3000), st.integers(1, 500), st.booleans(), st.integers(0, 1000))
+def test_the_sampler_draws_what_numpy_does(n, size, weighted, seed):
+    weights = np.random.default_rng(seed).random(n) ** 8 if weighted else np.ones(n)
+    drawn = RowSampler(n, weights if weighted else None).draw(RandomState(seed), size)
+    assert_array_equal(drawn, RandomState(seed).choice(n, size, p=weights / weights.sum()))
+
+
+def test_reused_streams_start_afresh_and_nest():
+    with random_stream(1) as stream:
+        stream.standard_normal()  # which leaves a second value cached
+    with random_stream(2) as outer, random_stream(np.int64(3)) as inner:
+        assert outer.standard_normal() == RandomState(2).standard_normal()
+        assert inner.standard_normal() == RandomState(3).standard_normal()
+
+
+@given(st.integers(1, 300), st.integers(1, 20), st.sampled_from([0, 1.7e9]), st.booleans())
+def test_moments(n, d, offset, sparse):
+    X = blobs(n, d) * (blobs(n, d, seed=1) > 0) + offset
+    assert_allclose(column_variances(Rows(sp.csr_array(X) if sparse else X)), (X - offset).var(axis=0), rtol=1e-9)
+    assert_array_equal(column_means(Rows(np.asfortranarray(X))), X.mean(axis=0))
+
+
+def test_the_memory_guard_gives_the_size_and_an_alternative():
+    require_memory(int(min(memory_limit(), 1e9)), "This", "Do less.")
+    with pytest.raises(MemoryError, match=r"That would take 1,000,000.0 GB.* Do less\."):
+        require_memory(10**15, "That", "Do less.")
+
+
+def test_results_that_cannot_fit_are_refused():
+    model = KMeans(1).fit([[0.0], [1.0]])
+    model.cluster_centers_ = many = np.zeros((5_000_000, 1))
+    with pytest.raises(MemoryError, match="use predict"):
+        model.transform(many)
+    with pytest.raises(MemoryError, match="fewer clusters"):
+        KMeans(100_000).fit(sp.eye_array(100_000, 2**30, format="csr"))
+
+
+def test_offsets_past_32_bits(tmp_path):
+    """Rows whose values lie over 2**31 elements apart, in a file that is nearly all holes."""
+    X = blobs(200, 4).astype(np.float32)
+    far_apart = np.memmap(tmp_path / "holes", np.float32, "w+", shape=(200, 12_000_000))[:, :4]
+    far_apart[:] = X
+    ours, plain = (KMeans(5, random_state=0).fit(data) for data in (far_apart, X))
+    assert_array_equal(ours.cluster_centers_, plain.cluster_centers_)
+    assert_array_equal(ours.transform(far_apart), plain.transform(X))

@@ -1,0 +1,47 @@
+"""What the source may import. import-linter cannot read Cython, so this reads it too."""
+
+import re
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PACKAGE = ROOT / "src" / "covey"
+
+# The estimator protocol, and nothing that computes.
+FROM_SCIKIT_LEARN = {
+    "sklearn.base": {"BaseEstimator", "ClassNamePrefixFeaturesOutMixin", "ClusterMixin", "TransformerMixin"},
+    "sklearn.callback": {"CallbackSupportMixin", "with_callbacks"},
+    "sklearn.exceptions": {"ConvergenceWarning", "DataConversionWarning", "NotFittedError"},
+    "sklearn.utils": {"check_random_state"},
+    "sklearn.utils.validation": {"check_array", "column_or_1d", "validate_data"},
+}
+
+IMPORT = re.compile(r"^\s*(?:from ([\w.]+) c?import (\([^)]*\)|.*)|c?import ([\w.]+))", re.MULTILINE)
+
+
+def imports():
+    """Yield each source file, a module that it imports, and the names that it takes."""
+    for path in PACKAGE.rglob("*"):
+        if path.suffix in (".py", ".pyx", ".pxd"):
+            for source, names, whole in IMPORT.findall(path.read_text()):
+                yield path.relative_to(PACKAGE), source or whole, set(re.findall(r"\w+|\*", names)) or {"*"}
+
+
+def test_only_the_protocol_comes_from_scikit_learn():
+    used = {}
+    for _, module, names in imports():
+        if module.startswith("sklearn"):
+            used.setdefault(module, set()).update(names)
+    assert used == FROM_SCIKIT_LEARN
+
+
+def test_kernels_import_down_the_layers():
+    contract = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"][0]
+    depth = {name.strip(): i for i, layer in enumerate(contract["layers"]) for name in layer.split(":")}
+    edges = {
+        (path.parts[0], module.split(".")[1])
+        for path, module, _ in imports()
+        if path.suffix != ".py" and module.startswith("covey.")
+    }
+    assert ("cluster", "_simd") in edges
+    assert [(source, target) for source, target in edges if depth[source] > depth[target]] == []

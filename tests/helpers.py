@@ -1,0 +1,99 @@
+"""Data, brute-force references and comparisons that the tests share."""
+
+import os
+import pickle
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+
+def blobs(n, d, centres=8, spread=3.0, seed=0):
+    rng = np.random.default_rng(seed)
+    return spread * rng.normal(size=(centres, d))[rng.integers(centres, size=n)] + rng.normal(size=(n, d))
+
+
+def documents(n, d, words=12, seed=0):
+    """Sparse rows of unit length, most pairs of which share no column."""
+    rng = np.random.default_rng(seed)
+    columns = (rng.pareto(0.5, n * words) * d / 50).astype(np.int64) % d
+    places = np.arange(n, dtype=np.int32).repeat(words), columns.astype(np.int32)
+    X = sp.csr_array((rng.random(n * words) + 0.1, places), shape=(n, d))
+    X.data /= np.sqrt(X.multiply(X).sum(axis=1)).repeat(np.diff(X.indptr))
+    return X
+
+
+def dense(X):
+    return np.asarray(X.toarray() if sp.issparse(X) else X, np.float64)
+
+
+def squared_distances(X, centres):
+    return cdist(dense(X), dense(centres), "sqeuclidean")
+
+
+def assert_nearest(X, centres, labels):
+    squares = squared_distances(X, centres)
+    assert_allclose(squares[np.arange(len(squares)), labels], squares.min(axis=1), rtol=1e-12)
+
+
+def lloyd_by_definition(X, centres, steps, weights=None):
+    """The centres after `steps` of Lloyd's algorithm, none of which may empty a cluster."""
+    X, centres = dense(X), dense(centres).copy()
+    weights = np.ones(len(X)) if weights is None else weights
+    for _ in range(steps):
+        labels = squared_distances(X, centres).argmin(axis=1)
+        for j in range(len(centres)):
+            rows = X[labels == j]
+            centres[j] = rows[0] + np.average(rows - rows[0], axis=0, weights=weights[labels == j])
+    return centres
+
+
+def silhouettes_by_definition(distances, labels):
+    values = np.zeros(len(labels))
+    for i, own in enumerate(labels):
+        mates = (labels == own) & (np.arange(len(labels)) != i)
+        if mates.any():
+            a = distances[i, mates].mean()
+            b = min(distances[i, labels == other].mean() for other in set(labels) - {own})
+            values[i] = (b - a) / max(a, b) if max(a, b) else 0
+    return values
+
+
+def assert_identical(ours, theirs):
+    for a, b in zip(ours, theirs, strict=True):
+        assert_array_equal(a, b, strict=True)
+
+
+def assert_equal_to_rounding(ours, theirs, rtol):
+    """Integers must be equal, and floats within `rtol` of the largest of their array."""
+    for a, b in zip(ours, theirs, strict=True):
+        if np.asarray(b).dtype.kind == "f":
+            assert_allclose(a, b, rtol=0, atol=rtol * np.abs(b).max())
+        else:
+            assert_array_equal(a, b)
+
+
+def peak_bytes(call):
+    """The most that `call` allocates at once. The kernels take their memory from NumPy, so it counts."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def in_new_process(function, *args, **environment):
+    """Return `function(*args)` from a fresh interpreter with these environment variables."""
+    code = "import pickle, sys; f, args = pickle.load(sys.stdin.buffer); pickle.dump(f(*args), sys.stdout.buffer)"
+    folders = [Path(__file__).parent, Path(sys.modules[function.__module__].__file__).parent]
+    env = os.environ | environment | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
+    job = pickle.dumps((function, args))
+    done = subprocess.run([sys.executable, "-c", code], input=job, env=env, capture_output=True, timeout=300)
+    assert done.returncode == 0, done.stderr.decode()
+    return pickle.loads(done.stdout)

@@ -1,0 +1,126 @@
+"""One test for each row of docs/differences.md, against float64 brute force."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from helpers import blobs, dense, lloyd_by_definition, silhouettes_by_definition, squared_distances
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+from covey.cluster import KMeans, MiniBatchKMeans, kmeans_plusplus
+from covey.metrics import silhouette_samples
+
+each_class = pytest.mark.parametrize("cls", [KMeans, MiniBatchKMeans])
+each_form = pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+
+FAR = {
+    "map": (blobs(1000, 2) * 1e-3 + [51.5, -170.2]).astype(np.float32),
+    "timestamps": blobs(1000, 6) + 1.7e9,
+    "wide": (blobs(1000, 300) + 3e4).astype(np.float32),
+}
+each_far = pytest.mark.parametrize("X", FAR.values(), ids=FAR)
+
+
+@each_class
+@each_form
+@each_far
+def test_columns_far_from_zero(cls, form, X):
+    model = cls(8, random_state=0).fit(form(X))
+    squares = squared_distances(X, model.cluster_centers_)
+    assert_array_equal(model.predict(form(X)), squares.argmin(axis=1))
+    assert_allclose(model.transform(form(X)), np.sqrt(squares), rtol=1e-5)
+    assert model.inertia_ == pytest.approx(squares.min(axis=1).sum(), rel=1e-12)
+
+
+@each_form
+@each_far
+def test_silhouette_far_from_zero(form, X):
+    labels = squared_distances(X, X[:4]).argmin(axis=1)
+    expected = silhouettes_by_definition(cdist(dense(X), dense(X)), labels)
+    assert_allclose(silhouette_samples(form(X), labels), expected, atol=5e-7)
+
+
+def test_silhouette_of_small_angles():
+    angles = blobs(300, 1) * 1e-9
+    labels = (angles[:, 0] > 0).astype(int)
+    expected = silhouettes_by_definition(cdist(angles, angles, "sqeuclidean"), labels)
+    X = np.hstack([np.ones_like(angles), angles])
+    assert_allclose(silhouette_samples(X, labels, metric="cosine"), expected, atol=1e-12)
+
+
+@each_class
+def test_long_float32_sums(cls):
+    X = (blobs(300_000, 2, centres=2, spread=1e4) * 3e-4).astype(np.float32)
+    weights = np.random.default_rng(0).integers(1, 9, len(X)).astype(np.float32)
+    model = cls(2, random_state=0).fit(X, sample_weight=weights)
+    expected = dense(weights) @ squared_distances(X, model.cluster_centers_).min(axis=1)
+    assert model.inertia_ == pytest.approx(expected, rel=1e-12)
+    assert -model.score(X, sample_weight=weights) == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_huge_row_leaves_no_trace_in_the_clusters_it_passes_through():
+    X = np.vstack([blobs(200, 1, centres=1, spread=0), [[4e17], [6e17], [8e17]]])
+    start = [[0.0], [1.1e18]]
+    model = KMeans(2, init=start, tol=0).fit(X)
+    assert_allclose(model.cluster_centers_, lloyd_by_definition(X, start, model.n_iter_), rtol=1e-12)
+    assert abs(model.cluster_centers_[0, 0]) < 1
+
+
+@each_class
+@pytest.mark.parametrize(("fit_as", "ask_as"), [(np.float32, np.float64), (np.float64, np.float32)])
+def test_rows_of_the_other_dtype(cls, fit_as, ask_as):
+    X = blobs(200, 3).astype(np.float32)
+    model = cls(4, random_state=0).fit(X.astype(fit_as))
+    assert_array_equal(model.predict(X.astype(ask_as)), model.labels_)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda X: KMeans(4, random_state=0).fit(X).labels_,
+        lambda X: MiniBatchKMeans(4, random_state=0).fit(X).labels_,
+        lambda X: kmeans_plusplus(X, 4, random_state=0)[1],
+        lambda X: silhouette_samples(X, np.arange(len(X)) % 3),
+    ],
+)
+@pytest.mark.parametrize("d", [3, 30])
+def test_extreme_units_give_the_same_answer_or_are_refused(call, d):
+    X = blobs(300, d)
+    for power in -460, 480:
+        assert_array_equal(call(X * 2.0**power), call(X))
+    for unit, cause in (1e-300, "too small"), (1e300, "too large"):
+        with pytest.raises(ValueError, match=cause):
+            call(X * unit)
+
+
+@each_form
+@pytest.mark.parametrize("n", [1, 100])
+def test_predict_gives_a_tie_to_the_first_centre(form, n):
+    centres = np.array([[9.0, 9.0], [0.1, 1.0], [0.1, -1.0], [0.1, 1.0]])
+    model = KMeans(1).fit(centres)
+    model.cluster_centers_ = centres
+    assert_array_equal(model.predict(form(np.tile([0.3, 0.0], (n, 1)))), 1)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_centre_without_rows_ends_within_the_data():
+    X = np.array([[0.0], [100.0], [101.0], [102.0], [103.0]])
+    model = KMeans(3, init=[[-10.0], [101.0], [500.0]], max_iter=1).fit(X)
+    assert X.min() <= model.cluster_centers_.min() <= model.cluster_centers_.max() <= X.max()
+
+
+@each_class
+def test_negative_weights_are_refused(cls):
+    with pytest.raises(ValueError, match="negative"):
+        cls(1, init=[[0.0]]).fit([[0.0], [1.0]], sample_weight=[2, -1])
+
+
+def test_a_rows_distance_to_itself_never_counts():
+    X, labels = blobs(30, 2), np.arange(30) % 3
+    expected = silhouettes_by_definition(cdist(X, X) + 1, labels)
+    assert_allclose(silhouette_samples(X, labels, metric=lambda a, b: np.linalg.norm(a - b) + 1), expected)
+
+
+def test_a_refit_without_labels_drops_the_old_ones():
+    model = MiniBatchKMeans(2, random_state=0).fit(blobs(30, 2))
+    assert not hasattr(model.set_params(compute_labels=False).fit(blobs(20, 2)), "labels_")
