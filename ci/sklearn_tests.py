@@ -7,6 +7,7 @@ warning is checked, and its wording is not.
 """
 
 import importlib
+import os
 import pkgutil
 import sys
 from pathlib import Path
@@ -79,10 +80,18 @@ class Plugin:
             if not any(getattr(value, "__module__", "").startswith("covey") for value in vars(module).values()):
                 raise pytest.UsageError(f"{module.__name__} uses nothing of covey's.")
 
-    def pytest_load_initial_conftests(self, early_config):
-        early_config.addinivalue_line("markers", "thread_unsafe: used by scikit-learn's tests")
-
 
 if __name__ == "__main__":
-    options = ["-q", "-p", "no:cacheprovider", "--rootdir", str(ROOT), *sys.argv[1:]]
+    # An empty configuration, or covey's own would apply to an environment inside the checkout.
+    options = [
+        "-q",
+        "-c",
+        os.devnull,
+        "--disable-warnings",
+        "-p",
+        "no:cacheprovider",
+        "--rootdir",
+        str(ROOT),
+        *sys.argv[1:],
+    ]
     sys.exit(pytest.main([*options, *(str(ROOT / module) for module in MODULES)], plugins=[Plugin()]))
