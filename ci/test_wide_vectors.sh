@@ -8,5 +8,6 @@ if [ "$(python -c 'from covey._simd._dispatch import supported; print(supported(
   trap 'rm -rf "$folder"' EXIT
   CXXFLAGS="-include $PWD/ci/wide_vectors.h" python -m pip install -q --no-deps --target "$folder" . \
     -Csetup-args=-Doptimization=1
-  PYTHONPATH=$folder python -m pytest -q tests/cluster tests/metrics tests/test_differences.py tests/contract/test_inputs.py
+  COVEY_SIMD=emulated PYTHONPATH=$folder python -m pytest -q \
+    tests/cluster tests/metrics tests/test_differences.py tests/contract/test_inputs.py
 fi

@@ -5,6 +5,8 @@
 
 #define __AVX512F__ 1
 #define __asm__(...)
+#undef COVEY_NAME
+#define COVEY_NAME "emulated"
 
 #define LANEWISE(Type, lanes, lane_i)                  \
     Type out;                                          \
