@@ -52,6 +52,7 @@ static inline unsigned below(F a, F b) {
 #define _mm512_madd_epi16(a, b) emulated::madd((__v32hi)(a), (__v32hi)(b))
 #define _mm512_max_pd(a, b) ((a) > (b) ? (a) : (b))
 #define _mm512_max_ps(a, b) ((a) > (b) ? (a) : (b))
+#define _mm512_min_pd(a, b) ((a) < (b) ? (a) : (b))
 #define _mm512_min_ps(a, b) ((a) < (b) ? (a) : (b))
 #define _mm512_rsqrt14_pd emulated::rsqrt14
 #define _mm512_shuffle_ps emulated::shuffle

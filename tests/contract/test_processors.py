@@ -101,6 +101,18 @@ def test_calls_after_fork(name):
             assert_identical(pool.apply_async(answer, (name, DATA["middling"])).get(120), expected)
 
 
+def leave_a_call_running():
+    X = np.random.default_rng(0).random((800_000, 64), np.float32)
+    thread = threading.Thread(target=SLOW_CALLS["KMeans-narrow"], args=[X], daemon=True)
+    thread.start()
+    thread.join(1)
+    return thread.is_alive()
+
+
+def test_the_interpreter_closes_cleanly_over_a_running_call():
+    assert in_new_process(leave_a_call_running, OMP_NUM_THREADS="2")
+
+
 def interrupt_each():
     X = np.random.default_rng(0).random((800_000, 64), np.float32)
     signal.signal(signal.SIGINT, signal.default_int_handler)

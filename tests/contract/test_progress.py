@@ -4,7 +4,7 @@ import pytest
 from helpers import assert_identical, blobs
 from listed import ESTIMATORS, outputs
 from sklearn.base import clone
-from sklearn.callback import ProgressBar
+from sklearn.callback import FitCallback, ProgressBar
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -12,7 +12,7 @@ each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=E
 X = blobs(3000, 4, spread=0.5)
 
 
-class Listener:
+class Listener(FitCallback):
     """Records what it hears. At the end of each innermost task it returns `react(model so far)`."""
 
     def __init__(self, react=lambda model: False):

@@ -48,7 +48,8 @@ def suited_to(metric, dtype):
     return X > 0 if metric in BOOLEAN else np.round(X, 1).astype(dtype)
 
 
-@pytest.mark.parametrize("metric", [name for name in METRICS if name != "sokalmichener"])
+# These two are aliases that the newest SciPy and scikit-learn no longer know.
+@pytest.mark.parametrize("metric", [name for name in METRICS if name not in ("matching", "sokalmichener")])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_every_metric_is_scikit_learns(metric, dtype):
     X = suited_to(metric, dtype)
@@ -123,6 +124,13 @@ def test_memory_stays_small_with_many_clusters(metric):
     X = blobs(8000, 4)
     with threadpool_limits(2, user_api="openmp"):
         assert peak_bytes(lambda: silhouette_score(X, np.arange(8000) // 2, metric=metric)) < 5e6
+
+
+def test_a_callable_gets_integer_rows_as_they_are():
+    X = np.arange(60, dtype=np.uint64)[:, None] + np.uint64(2**63)
+    bits = [[int(a ^ b).bit_count() for a in X[:, 0]] for b in X[:, 0]]
+    values = silhouette_samples(X, LABELS[:60], metric=lambda a, b: int(a[0] ^ b[0]).bit_count())
+    assert_allclose(values, silhouettes_by_definition(np.array(bits), LABELS[:60]), atol=1e-14)
 
 
 def test_an_error_in_the_metric_reaches_the_caller():

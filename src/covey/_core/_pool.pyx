@@ -1,6 +1,10 @@
 """Runs kernels on the thread pool, without the GIL and open to Ctrl-C."""
 
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.pythread cimport PyThread_get_thread_ident
+
+import os
+import threading
 
 
 cdef extern from "covey/_core/pool.h" nogil:
@@ -10,6 +14,16 @@ cdef extern from "covey/_core/pool.h" nogil:
 
 
 cdef double WORK_PER_THREAD = 40_000  # about 15 microseconds
+cdef unsigned long main_thread = threading.main_thread().ident
+
+
+def note_fork():
+    global main_thread
+    main_thread = PyThread_get_thread_ident()
+
+
+if os.name == "posix":
+    os.register_at_fork(after_in_child=note_fork)
 
 
 def thread_limit():
@@ -26,9 +40,14 @@ cdef int threads_for(double work) noexcept nogil:
     return <int>max(1.0, min(work / WORK_PER_THREAD, <double>covey_thread_limit()))
 
 
-cdef int interrupted() noexcept with gil:
-    # Not the declared form, which would report the exception here and not leave it set.
-    return (<int (*)() noexcept>PyErr_CheckSignals)()
+cdef int interrupted() noexcept nogil:
+    with gil:
+        # Not the declared form, which would report the exception here and not leave it set.
+        return (<int (*)() noexcept>PyErr_CheckSignals)()
+
+
+cdef int never() noexcept nogil:
+    return 0
 
 
 cdef int parallel(Task task, void* job, Index count, int threads) except -1:
@@ -36,7 +55,9 @@ cdef int parallel(Task task, void* job, Index count, int threads) except -1:
 
     A task should take well under a second, and its result must not depend on `worker`.
     """
-    cdef bint finished
+    # Only the main thread gets signals. Another must not ask for the GIL in mid-job: if the
+    # interpreter is closing, that ends the thread while the pool still works for it.
+    cdef bint finished, main = <unsigned long>PyThread_get_thread_ident() == main_thread
     with nogil:
-        finished = run_tasks(task, job, count, threads, interrupted)
+        finished = run_tasks(task, job, count, threads, interrupted if main else never)
     return 0 if finished else -1

@@ -197,7 +197,7 @@ cdef class Rows:
     cdef int view_sparse(self, X) except -1:
         cdef const int64_t[::1] indptr = np.ascontiguousarray(X.indptr, np.int64)
         cdef const int32_t[::1] indices = np.ascontiguousarray(X.indices, np.int32)
-        cdef Rows values = Rows(np.require(X.data[:indptr[self.n]], requirements="CA")[None])
+        cdef Rows values = Rows(np.require(X.data[:indptr[self.n]], requirements=["C", "A"])[None])
         self.arrays = indptr, indices, values
         self.view.data, self.view.single = values.view.data, values.view.single
         self.view.indptr, self.view.indices = &indptr[0], &indices[0]

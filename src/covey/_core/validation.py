@@ -58,7 +58,7 @@ def _is_small_known_frame(X: Data, estimator: Any) -> bool:
 
 def _tidy(X: Data) -> Data:
     if isinstance(X, np.ndarray):
-        return np.require(X, X.dtype.newbyteorder("="), "A")
+        return np.require(X, X.dtype.newbyteorder("="), ["A"])
     if not is_canonical(X):
         X = type(X)((X.data, X.indices, X.indptr), shape=X.shape, copy=True)
         X.sum_duplicates()
@@ -90,7 +90,7 @@ def check_weights(sample_weight: Data, n_rows: int) -> Floats | None:
 def check_squares(rows: Rows, weights: Floats | None = None, *, name: str = "X", floor: bool = False) -> None:
     """Refuse values whose summed squares overflow float64 or, with `floor`, vanish in it."""
     heaviest = 1.0 if weights is None else float(weights.max())
-    if rows.largest > math.sqrt(sys.float_info.max / (4 * rows.n * rows.d) / max(heaviest, 1.0)):
+    if rows.largest > math.sqrt(sys.float_info.max / (16 * rows.n * rows.d) / max(heaviest, 1.0)):
         problem = "large"
     elif floor and rows.largest > 0 and rows.largest * math.sqrt(min(heaviest, 1.0)) < _SMALLEST_SCALE:
         problem = "small"

@@ -42,6 +42,9 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
     enum TileMetric:
         SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA
 
+    enum:
+        TALLEST_TILE
+
     struct Tile:
         const void* rows
         const void* row_norms
@@ -85,7 +88,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         Index loosen_groups(const float*, float*, Index, Index, Index, const float*, int32_t*) const
 
         void tile(const Tile*, TileMetric) const
-        bool gram_tile(const Tile*, bool, bool, double) const
+        bool gram_tile(const Tile*, bool, bool, double, double*) const
         void add_rows(const double*, Index, Index, Index, double*, double*) const
 
     Index sum_size(Index d)

@@ -62,6 +62,8 @@ struct GroupHit {
 
 enum TileMetric { SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA };
 
+enum { TALLEST_TILE = 24 };
+
 // The two sides of a tile: `rows` as `shift` writes them, `panels` as `pack` does.
 struct Tile {
     const void *rows, *row_norms, *panels, *panel_norms;
@@ -119,7 +121,7 @@ struct Kernels {
 
     // tile.h
     void (*tile)(const Tile*, TileMetric);
-    bool (*gram_tile)(const Tile*, bool single, bool root, double scale);
+    bool (*gram_tile)(const Tile*, bool single, bool root, double scale, double* limits);
     void (*add_rows)(const double* tile, Index n_rows, Index n_lanes, Index stride, double* lane_totals,
                      double* row_totals);
 };

@@ -44,30 +44,38 @@ void direct_tile(const Tile tile, Finish finish) {
     });
 }
 
-// A square root takes longer than the sums before it, but runs in a unit of its own. So each
-// step's roots are taken between the columns of the next step.
-void euclidean_tile(const Tile tile) {
+// Writes the square root of each sum, which begins at `start(row, first lane)`, and returns the
+// least sum. A root takes longer than a short sum but runs in a unit of its own, so each step's
+// roots are taken between the columns of the next step.
+template <class Op, class Start>
+Doubles rooted_tile(const Tile tile, Start start) {
     constexpr int N = LANES<double>;
-    Doubles waiting[8] = {};
+    Doubles waiting[8] = {}, least = splat<Doubles>(double(INFINITE));
     double* to = tile.out;  // the first step writes zeros there, which the second replaces
     const auto take_root = [&](int i) { store(to + i / 2 * tile.out_stride + i % 2 * N, root(waiting[i])); };
     for (Index row = 0; row < tile.n_rows; row += 4) {
+        Index ids[4];
         const double* rows[4];
-        UNROLL for (int m = 0; m < 4; ++m)
-            rows[m] = static_cast<const double*>(tile.rows) + lesser(row + m, tile.n_rows - 1) * tile.row_stride;
+        UNROLL for (int m = 0; m < 4; ++m) {
+            ids[m] = lesser(row + m, tile.n_rows - 1);
+            rows[m] = static_cast<const double*>(tile.rows) + ids[m] * tile.row_stride;
+        }
         for (Index lane = 0; lane < tile.n_lanes; lane += 2 * N) {
             const double* panel = static_cast<const double*>(tile.panels) + lane * tile.d;
-            Doubles sums[4][2] = {};
+            Doubles sums[4][2];
+            UNROLL for (int i = 0; i < 8; ++i) sums[i / 2][i % 2] = start(ids[i / 2], lane + i % 2 * N);
             UNROLL for (int j = 0; j < 8; ++j) {
-                if (j < tile.d) take_column<SquaredDifference>(panel, rows, j, sums);
+                if (j < tile.d) take_column<Op>(panel, rows, j, sums);
                 take_root(j);
             }
-            if (tile.d > 8) sweep_run<SquaredDifference>(panel, rows, 8, tile.d, sums);
+            if (tile.d > 8) sweep_run<Op>(panel, rows, 8, tile.d, sums);
             UNROLL for (int i = 0; i < 8; ++i) waiting[i] = sums[i / 2][i % 2];
+            UNROLL for (int m = 0; m < 4; ++m) least = lesser(least, lesser(sums[m][0], sums[m][1]));
             to = tile.out + row * tile.out_stride + lane;
         }
     }
     UNROLL for (int i = 0; i < 8; ++i) take_root(i);
+    return least;
 }
 
 // Distances by direct differences in float64.
@@ -76,7 +84,7 @@ void tile(const Tile* tile, TileMetric metric) {
     const double d = tile->d;
     switch (metric) {
         case SQEUCLIDEAN: return direct_tile<SquaredDifference>(*tile, as_is);
-        case EUCLIDEAN: return euclidean_tile(*tile);
+        case EUCLIDEAN: return void(rooted_tile<SquaredDifference>(*tile, [](Index, Index) { return Doubles{}; }));
         case MANHATTAN: return direct_tile<AbsoluteDifference>(*tile, as_is);
         case CHEBYSHEV: return direct_tile<LargestDifference>(*tile, as_is);
         case HAMMING: return direct_tile<Mismatch>(*tile, [d](Doubles v) { return v / d; });
@@ -85,30 +93,42 @@ void tile(const Tile* tile, TileMetric metric) {
 }
 
 template <class T>
-bool gram_tile_of(const Tile tile, bool take_root, double scale) {
+bool gram_tile_of(const Tile tile, bool take_root, double scale, double* limits) {
     using V = Vector<T>;
-    // A difference this far below the norms has lost 4 bits of float32, or 10 of float64.
-    constexpr T CLOSE = sizeof(T) == 4 ? 0x1p-4 : 0x1p-10, FLOOR = sizeof(T) == 4 ? 0x1p-80 : 0;
+    // A squared distance this far below the row's squared norm has lost 4 bits of float32, or 10
+    // of float64. The other norm cannot be much larger unless the distance is too.
+    constexpr T CLOSE = sizeof(T) == 4 ? 0x1p-3 : 0x1p-9, FLOOR = sizeof(T) == 4 ? 0x1p-80 : 0;
     const double unit = take_root ? 1 / scale : 1 / (scale * scale);
-    decltype(V{} < 0) any_close = {};
-    each_vector<MinusProduct, sizeof(T) == 4 ? MANY_RUNS : ONE_RUN, T>(tile, [&](Index row, Index lane, V minus_dots) {
-        const V norms = load<V>(static_cast<const T*>(tile.panel_norms) + lane) +
-                        static_cast<const T*>(tile.row_norms)[row];
-        const V squared = norms + 2 * minus_dots;
-        const auto close = squared < CLOSE * norms + FLOOR;
-        any_close |= close;
-        T values[LANES<T>];
-        store(values, close ? splat<V>(T(-1)) : take_root ? root(squared) : squared);
-        UNROLL for (int i = 0; i < LANES<T>; i += LANES<double>)
-            store(tile.out + row * tile.out_stride + lane + i, load_widened<LANES<double>>(values + i) * unit);
-    });
-    return sum_lanes(any_close) != 0;
+    T norms[TALLEST_TILE], highest_limit = 0;
+    for (Index row = 0; row < tile.n_rows; ++row) {
+        norms[row] = static_cast<const T*>(tile.row_norms)[row] / 4;
+        const T limit = CLOSE * norms[row] + FLOOR;
+        highest_limit = greater(highest_limit, limit);
+        limits[row] = (take_root ? __builtin_sqrt(limit) : limit) * unit;
+    }
+    const auto both_norms = [&](Index row, Index lane) {
+        return load<V>(static_cast<const T*>(tile.panel_norms) + lane) + norms[row];
+    };
+    V least = splat<V>(T(INFINITE));
+    if constexpr (sizeof(T) == 8)
+        if (take_root && tile.d <= RUN) least = rooted_tile<MinusProduct>(tile, both_norms);
+    if (sizeof(T) == 4 || !take_root || tile.d > RUN)
+        each_vector<MinusProduct, sizeof(T) == 4 ? MANY_RUNS : ONE_RUN, T>(tile, [&](Index row, Index lane, V sum) {
+            const V squared = both_norms(row, lane) + sum;
+            least = lesser(least, squared);
+            T values[LANES<T>];
+            store(values, take_root ? root(squared) : squared);
+            UNROLL for (int i = 0; i < LANES<T>; i += LANES<double>)
+                store(tile.out + row * tile.out_stride + lane + i, load_widened<LANES<double>>(values + i) * unit);
+        });
+    return sum_lanes(least < highest_limit) != 0;
 }
 
-// Euclidean distances, or their squares, from dot products. A pair too close for that gets a
-// negative value, for the caller to redo; returns whether there may be one.
-bool gram_tile(const Tile* tile, bool single, bool root, double scale) {
-    return single ? gram_tile_of<float>(*tile, root, scale) : gram_tile_of<double>(*tile, root, scale);
+// Euclidean distances, or their squares, from dot products. The rows must be at twice the panels'
+// `scale`, which is 1 in float64. An entry that is not at least its row's limit cannot be trusted,
+// and the caller must redo it; returns whether there may be one.
+bool gram_tile(const Tile* tile, bool single, bool root, double scale, double* limits) {
+    return (single ? gram_tile_of<float> : gram_tile_of<double>)(*tile, root, scale, limits);
 }
 
 // Adds each of `n_rows` rows of a tile to `lane_totals`, and writes its own sum to `row_totals`.

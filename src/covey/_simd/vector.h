@@ -73,6 +73,7 @@ INLINE Doubles absolute(Doubles v) { return (Doubles)((Vector<int64_t>)v & INT64
 // GCC compiles the generic forms of these to a comparison and a blend.
 INLINE Floats lesser(Floats a, Floats b) { return X86(min_ps)(a, b); }
 INLINE Floats greater(Floats a, Floats b) { return X86(max_ps)(a, b); }
+INLINE Doubles lesser(Doubles a, Doubles b) { return X86(min_pd)(a, b); }
 INLINE Doubles greater(Doubles a, Doubles b) { return X86(max_pd)(a, b); }
 #endif
 #if defined(__AVX2__)
@@ -117,6 +118,7 @@ INLINE Floats root(Floats v) { return X86(sqrt_ps)(v); }
 INLINE Doubles root(Doubles v) {
 #if defined(__AVX512F__)
     // Its square root is several times slower than two Newton steps from a 14-bit estimate.
+    v = greater(v, Doubles{});
     const Doubles inverse = _mm512_rsqrt14_pd(greater(v, splat<Doubles>(0x1p-1022)));
     Doubles guess = v * inverse, half = 0.5 * inverse;
     const Doubles error = mul_sub(guess, half, splat<Doubles>(0.5));

@@ -11,6 +11,7 @@ from covey._simd._dispatch cimport (
     HAMMING,
     MANHATTAN,
     SQEUCLIDEAN,
+    TALLEST_TILE,
     Frame,
     Index,
     Tile,
@@ -30,10 +31,10 @@ DENSE_METRICS = {
     "canberra": CANBERRA,
 }
 
-cdef Index MOST_FOR_DIRECT = 24  # columns; wider Euclidean rows use dot products
+# Euclidean tiles use dot products from so many columns on. With fewer, too many pairs are close.
+cdef Index FEWEST_FOR_DOUBLE = 8, FEWEST_FOR_SINGLE = 25
 
 cdef enum:
-    HEIGHT = 24
     REDO = 64  # pairs redone at a time
 
 
@@ -55,9 +56,9 @@ cdef class DenseTiles(Tiles):
 
     def __init__(self, Rows rows, Rows others, metric, Index width, bint single):
         self.rows, self.others, self.metric = rows, others, DENSE_METRICS[metric]
-        self.by_products = self.metric in (EUCLIDEAN, SQEUCLIDEAN) and rows.d > MOST_FOR_DIRECT
-        self.single = self.by_products and single
-        self.reserve(rows.n, HEIGHT, width, 1.5 + rows.d / (16.0 if self.single else 8.0))
+        self.by_products = self.metric in (EUCLIDEAN, SQEUCLIDEAN) and rows.d >= FEWEST_FOR_DOUBLE
+        self.single = self.by_products and single and rows.d >= FEWEST_FOR_SINGLE
+        self.reserve(rows.n, TALLEST_TILE, width, 1.5 + rows.d / (16.0 if self.single else 8.0))
         self.row_stride = round_up(rows.d, 4)
         self.frame.origin = self.origin = <double*>self.zeros(2 * rows.d + 16, sizeof(double))
         self.frame.scale = scale_for(max(rows.largest, others.largest)) if self.single else 1
@@ -82,27 +83,28 @@ cdef class DenseTiles(Tiles):
         return 0
 
     cdef void fill(self, const Index* ids, Index count, int worker, double* out) noexcept nogil:
-        cdef double[HEIGHT] norms
+        cdef double[TALLEST_TILE] norms, limits
         cdef double* copy = self.copies + worker * (self.height + 1) * self.row_stride
         cdef Tile tile = Tile(
             copy, &norms[0], self.panels, self.panel_norms, count, self.n_held, self.rows.d, self.row_stride, out,
             self.stride,
         )
+        cdef Frame doubled = Frame(self.origin, 2 * self.frame.scale)
         cdef Index i
-        if self.single:
-            simd.shift32(&self.rows.view, ids, count, self.frame, <float*>copy, self.row_stride, <float*>norms)
-        elif self.by_products:
-            simd.shift64(&self.rows.view, ids, count, self.frame, copy, self.row_stride, norms)
-        else:
-            simd.shift64(&self.rows.view, ids, count, self.frame, copy, self.row_stride, NULL)
         if not self.by_products:
+            simd.shift64(&self.rows.view, ids, count, self.frame, copy, self.row_stride, NULL)
             simd.tile(&tile, self.metric)
-        elif simd.gram_tile(&tile, self.single, self.metric == EUCLIDEAN, self.frame.scale):
+            return
+        if self.single:
+            simd.shift32(&self.rows.view, ids, count, doubled, <float*>copy, self.row_stride, <float*>norms)
+        else:
+            simd.shift64(&self.rows.view, ids, count, doubled, copy, self.row_stride, norms)
+        if simd.gram_tile(&tile, self.single, self.metric == EUCLIDEAN, self.frame.scale, limits):
             for i in range(count):
-                self.redo_close(ids[i], out + i * self.stride, copy + self.height * self.row_stride)
+                self.redo_close(ids[i], out + i * self.stride, limits[i], copy + self.height * self.row_stride)
 
-    cdef void redo_close(self, Index row, double* out, double* point) noexcept nogil:
-        """Replace the negative marks in one row of a tile with distances by direct differences."""
+    cdef void redo_close(self, Index row, double* out, double limit, double* point) noexcept nogil:
+        """Replace the entries below `limit` in one row of a tile with distances by direct differences."""
         cdef Index[REDO] places, ids
         cdef double[REDO] squares
         cdef Index lane = 0, count, i
@@ -110,7 +112,7 @@ cdef class DenseTiles(Tiles):
         while lane < self.n_held:
             count = 0
             while lane < self.n_held and count < REDO:
-                if out[lane] < 0:
+                if not out[lane] >= limit:
                     places[count], ids[count] = lane, self.held[lane]
                     count += 1
                 lane += 1

@@ -36,10 +36,8 @@ METRICS = tuple(sorted({*DENSE_METRICS, *_ALIASES, *_BOOLEAN, *_OTHERS}))
 _DENSE_ENOUGH = 0.2  # the share of stored values from which sparse rows are quicker made dense
 
 
-def tiles_among(rows: Rows, metric: Metric, params: dict[str, Any], width: int) -> Tiles:
+def tiles_among(rows: Rows, metric: str, params: dict[str, Any], width: int) -> Tiles:
     """Return tiles of distances from `rows` to at most `width` of themselves at a time."""
-    if callable(metric):
-        return _callable_tiles(rows, metric, params, width)
     metric, params = _simplest_form(metric, params)
     if rows.sparse and metric not in (*SPARSE_METRICS, "cosine"):
         raise TypeError(f"The metric {metric!r} needs dense rows; X is sparse. Pass X.toarray().")
@@ -159,9 +157,11 @@ def _tiles_with_gaps(rows: Rows, width: int, missing_values: float, squared: boo
     return FunctionTiles(tile, rows.n, width, True)
 
 
-def _callable_tiles(rows: Rows, metric: Callable[..., float], params: dict[str, Any], width: int) -> Tiles:
+def callable_tiles(X: Data, metric: Callable[..., float], params: dict[str, Any], width: int) -> Tiles:
+    """Like `tiles_among`, for a function of two rows of an array or CSR matrix of any dtype."""
+
     def each_row(ids: Indices) -> list[Data]:
-        return [rows.matrix[[i]] if rows.sparse else rows.matrix[i] for i in ids]
+        return [X[[i]] if issparse(X) else X[i] for i in ids]
 
     def tile(ids: Indices, held: Indices) -> Floats:
         firsts = each_row(held)
@@ -171,4 +171,4 @@ def _callable_tiles(rows: Rows, metric: Callable[..., float], params: dict[str, 
         values = (metric(a, b, **params) for b in each_row(ids) for a in firsts)
         return np.fromiter(values, np.float64).reshape(len(ids), len(held))
 
-    return FunctionTiles(tile, rows.n, width, False)
+    return FunctionTiles(tile, X.shape[0], width, False)

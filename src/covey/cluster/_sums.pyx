@@ -53,6 +53,7 @@ cdef class ClusterSums(Arena):
     cdef const double[::1] row_weights
     cdef bint weighted
     cdef Index k, sum_size, n_stripes, n_ranges
+    cdef Index wave, n_waves  # each stripe is taken in waves, so that no task keeps Ctrl-C waiting
     cdef double* sums  # by stripe, then cluster
     cdef double[:, ::1] out
     cdef double[::1] cluster_weights
@@ -71,13 +72,17 @@ cdef class ClusterSums(Arena):
         cdef Index block, moved = 0
         for block in range(self.assignment.n_blocks):
             moved += self.assignment.n_moves[block]
-        cdef int threads = threads_for(moved * (40 + 3 * self.assignment.search.rows.width))
+        cdef double work = moved * (40 + 3 * self.assignment.search.rows.width)
+        cdef int threads = threads_for(work)
         self.n_ranges = min(self.k, ceil_div(threads, self.n_stripes))
-        parallel(follow_task, <void*>self, self.n_stripes * self.n_ranges, threads)
+        self.n_waves = 1 + <Index>(work / (3e8 * self.n_stripes))
+        for self.wave in range(self.n_waves):
+            parallel(follow_task, <void*>self, self.n_stripes * self.n_ranges, threads)
 
     cdef void follow_part(self, Index task) noexcept nogil:
         cdef Index stripe = task // self.n_ranges, part = task % self.n_ranges
-        cdef Index start = stripe * self.view.n // self.n_stripes, stop = (stripe + 1) * self.view.n // self.n_stripes
+        cdef Index piece = stripe * self.n_waves + self.wave, n_pieces = self.n_stripes * self.n_waves
+        cdef Index start = piece * self.view.n // n_pieces, stop = (piece + 1) * self.view.n // n_pieces
         cdef Index low = part * self.k // self.n_ranges, high = (part + 1) * self.k // self.n_ranges
         cdef Index block, first, n_moves, i, row, count = 0
         cdef Index[QUEUE + 1] ids

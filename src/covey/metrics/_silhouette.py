@@ -11,7 +11,7 @@ from covey._core.base import public
 from covey._core.params import ARRAY_LIKE, CALLABLE, NONE, RANDOM_STATE, check_params, integer, one_of
 from covey._core.random import Seed, random_stream
 from covey._core.validation import check_rows
-from covey._spatial.metrics import METRICS, Metric, tiles_among, warn_if_not_boolean
+from covey._spatial.metrics import METRICS, Metric, callable_tiles, tiles_among, warn_if_not_boolean
 from covey.metrics._cluster_distances import BLOCK_ROWS, from_matrix, from_tiles
 
 _CONSTRAINTS = {"X": ARRAY_LIKE, "labels": ARRAY_LIKE, "metric": one_of(*METRICS, "precomputed") | CALLABLE}
@@ -69,16 +69,17 @@ def silhouette_score(
         Decides which rows are drawn.
     """
     check_params("silhouette_score", _CONSTRAINTS | _SAMPLING, locals())
-    rows, labels = _check_input(X, labels, metric)
+    X, rows, labels = _check_input(X, labels, metric)
     if sample_size is not None:
         with random_stream(random_state) as stream:
             ids = stream.permutation(rows.n)[:sample_size]
-        rows = Rows(rows.matrix[np.ix_(ids, ids)]) if metric == "precomputed" else rows.subset(ids)
-        labels = labels[ids]
-    return float(_silhouettes(rows, labels, metric, kwds).mean(dtype=np.float64))
+        X, labels = X[np.ix_(ids, ids)] if metric == "precomputed" else X[ids], labels[ids]
+        rows = check_rows(X)
+    return float(_silhouettes(X, rows, labels, metric, kwds).mean(dtype=np.float64))
 
 
-def _check_input(X: Data, labels: Data, metric: Metric) -> tuple[Rows, Data]:
+def _check_input(X: Data, labels: Data, metric: Metric) -> tuple[Data, Rows, Data]:
+    """Return X as a matrix, which for a callable keeps its integers, then as rows, and the labels."""
     rows = check_rows(X)
     warn_if_not_boolean(X, metric)
     if not (type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype.kind in "biu"):
@@ -87,10 +88,10 @@ def _check_input(X: Data, labels: Data, metric: Metric) -> tuple[Rows, Data]:
         raise ValueError(f"There are {len(labels)} labels, but X has {rows.n} rows.")
     if metric == "precomputed" and rows.n != rows.d:
         raise ValueError(f"Precomputed distances must be square; X has shape {(rows.n, rows.d)}.")
-    return rows, labels
+    return check_array(X, accept_sparse="csr") if callable(metric) else rows.matrix, rows, labels
 
 
-def _silhouettes(rows: Rows, labels: Data, metric: Metric, kwds: dict[str, Any]) -> Floats:
+def _silhouettes(X: Data, rows: Rows, labels: Data, metric: Metric, kwds: dict[str, Any]) -> Floats:
     _, clusters, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if not 2 <= len(sizes) < rows.n:
         raise ValueError(
@@ -101,7 +102,11 @@ def _silhouettes(rows: Rows, labels: Data, metric: Metric, kwds: dict[str, Any])
         within, nearest = _from_precomputed(rows, clusters, sizes)
     else:
         params = {name: value for name, value in kwds.items() if name not in _WITHOUT_EFFECT}
-        tiles = tiles_among(rows.in_row_order(), metric, params, min(BLOCK_ROWS, rows.n))
+        width = min(BLOCK_ROWS, rows.n)
+        if callable(metric):
+            tiles = callable_tiles(X, metric, params, width)
+        else:
+            tiles = tiles_among(rows.in_row_order(), metric, params, width)
         within, nearest = from_tiles(tiles, clusters, sizes)
     with np.errstate(divide="ignore", invalid="ignore"):
         own = within / (sizes[clusters] - 1)
