@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import sklearn.cluster
-from helpers import assert_identical, assert_nearest, blobs, documents, squared_distances
+from helpers import assert_equal_to_rounding, assert_identical, assert_nearest, blobs, documents, squared_distances
 from listed import outputs
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -79,13 +79,15 @@ def test_partial_fit_goes_on_from_centres_that_were_edited(dtype):
     assert model.partial_fit(np.array([[0.1, 2.0]], dtype)).cluster_centers_[0, 1] == 4
 
 
-def test_a_failed_step_leaves_the_model():
-    X = blobs(40, 2)
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float64, 0), (np.float32, 2e-7)])
+def test_a_failed_step_leaves_the_model(dtype, rtol):
+    X = blobs(40, 2).astype(dtype)
     model, twin = (MiniBatchKMeans(3, random_state=0).partial_fit(X) for _ in range(2))
     with pytest.raises(ValueError, match="reassign every centre"):
-        model.set_params(reassignment_ratio=2).partial_fit(X)
+        model.set_params(reassignment_ratio=2).partial_fit(X + 1)
+    assert_identical(outputs(model, X), outputs(twin, X))
     model.set_params(reassignment_ratio=0.01)
-    assert_identical(outputs(model.partial_fit(X), X), outputs(twin.partial_fit(X), X))
+    assert_equal_to_rounding(outputs(model.partial_fit(X), X), outputs(twin.partial_fit(X), X), rtol)
 
 
 @pytest.mark.parametrize("init", ["k-means++", "random"])

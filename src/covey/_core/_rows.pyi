@@ -4,8 +4,6 @@ import numpy as np
 
 from covey._core.arrays import Floats, Indices
 
-def is_canonical(X: Any) -> bool: ...
-
 class Rows:
     matrix: Any
     factors: Floats | None

@@ -3,7 +3,7 @@
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport isnan, sqrt
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from covey._core._pool cimport Task, ceil_div, parallel, round_up, threads_for
@@ -137,34 +137,6 @@ cdef double inverse_length(const RowView* view, Index row, double square) noexce
         scale = 2.0 ** 600 if square < 1 else 2.0 ** -600
         square = squared_length(view, row, scale)
     return scale / sqrt(square) if square > 1e-250 else 0
-
-
-def is_canonical(X):
-    """Whether each CSR row lists its columns once and in order. Raises if X is malformed."""
-    cdef const int64_t[::1] indptr = np.ascontiguousarray(X.indptr, np.int64)
-    cdef const int32_t[::1] indices
-    cdef Index i, p, n = X.shape[0], d = X.shape[1], steps_back = 0, stored = min(len(X.indices), len(X.data))
-    cdef int outside = 0
-    cdef bint sound = indptr.shape[0] == n + 1 and indptr[0] == 0 and indptr[n] <= stored
-    if d >= 2 ** 31:
-        raise ValueError(f"A sparse matrix may have fewer than 2**31 columns; X has {d:,}.")
-    for i in range(n if sound else 0):
-        sound &= indptr[i] <= indptr[i + 1]
-    if sound and X.indices.dtype != np.int32 and indptr[n]:  # a wide index must not wrap into range
-        sound = 0 <= X.indices[:indptr[n]].min() <= X.indices[:indptr[n]].max() < d
-    indices = np.ascontiguousarray(X.indices, np.int32)
-    with nogil:
-        # Counted over all values at once, which vectorises. Only a new row may step back.
-        for p in range(indptr[n] if sound else 0):
-            outside |= <uint32_t>indices[p] >= <uint32_t>d
-        for p in range(1, indptr[n] if sound else 0):
-            steps_back += indices[p] <= indices[p - 1]
-        for i in range(1, n if sound else 0):
-            if 0 < indptr[i] < indptr[i + 1]:
-                steps_back -= indices[indptr[i]] <= indices[indptr[i] - 1]
-    if outside or not sound:
-        raise ValueError("X is a malformed CSR matrix: its indptr or indices point outside it.")
-    return steps_back == 0
 
 
 @cython.final

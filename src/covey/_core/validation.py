@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
-from covey._core._rows import Rows, is_canonical
+from covey._core._csr import is_canonical
+from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))

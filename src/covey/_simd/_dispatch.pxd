@@ -39,6 +39,10 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         int32_t member
         float upper, lower, others
 
+    struct Ranking:
+        double best, second
+        Index place
+
     enum TileMetric:
         SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA
 
@@ -65,8 +69,8 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
 
         double largest(const char*, Index, bool) const
         void pair_distances(const RowView*, const Index*, const double*, const int32_t*, Index, double*) const
-        void sparse_dots(const RowView*, Index, const double*, Index, double*) const
-        Index rank_scores(double*, const double*, Index, double*) const
+        void sparse_dots(const RowView*, const Index*, Index, const double*, Index, double*) const
+        void rank_scores(double*, Index, Index, const double*, Index, Ranking*) const
         void moments(const RowView*, Index, Index, const double*, double*, double*) const
         void accumulate(const RowView*, const Index*, const int32_t*, const double*, Index, double*) const
         double divide(const double*, Index, Index, Index, double*) const

@@ -52,43 +52,46 @@ void pair_distances(const RowView* view, const Index* ids, const double* points,
     });
 }
 
-// out = a CSR row times `columns`, which is d x width, with width a multiple of eight.
-void sparse_dots(const RowView* view, Index row, const double* columns, Index width, double* out) {
-    const double factor = view->factors ? view->factors[row] : 1.0;
-    const int64_t first = view->indptr[row], last = view->indptr[row + 1];
+// out[i] = CSR row ids[i] times `columns`, which is d x width, with width a whole number of vectors.
+void sparse_dots(const RowView* rows, const Index* ids, Index count, const double* columns, Index width,
+                 double* out) {
     constexpr int N = LANES<double>;
+    const RowView view = *rows;
     in_steps<8>(0, width / N, [&](Index start, auto size) {
-        Doubles sums[size.value] = {};
-        for (int64_t p = first; p < last; ++p) {
-            const double value = sparse_value(*view, p) * factor;
-            const double* line = columns + view->indices[p] * width + start * N;
-            UNROLL for (int v = 0; v < size.value; ++v) sums[v] += load<Doubles>(line + v * N) * value;
+        for (Index i = 0; i < count; ++i) {
+            const double factor = view.factors ? view.factors[ids[i]] : 1.0;
+            Doubles sums[size.value] = {};
+            for (int64_t p = view.indptr[ids[i]]; p < view.indptr[ids[i] + 1]; ++p) {
+                const double value = sparse_value(view, p) * factor;
+                const double* line = columns + view.indices[p] * width + start * N;
+                UNROLL for (int v = 0; v < size.value; ++v) sums[v] += load<Doubles>(line + v * N) * value;
+            }
+            UNROLL for (int v = 0; v < size.value; ++v) store(out + i * width + (start + v) * N, sums[v]);
         }
-        UNROLL for (int v = 0; v < size.value; ++v) store(out + (start + v) * N, sums[v]);
     });
 }
 
-// Turns dot products into norms - 2 * dots, writes the least two to `least` and returns the first
-// place of the least. `count` is a multiple of four.
-Index rank_scores(double* dots, const double* norms, Index count, double* least) {
+// Turns rows of dot products with `k` centres into scores, norm - 2 * dot, and finds each row's
+// least two and the first place of the least. Rows are taken, and results written, in fours.
+void rank_scores(double* dots, Index count, Index width, const double* norms, Index k, Ranking* out) {
     using Q = Quad<double>;
-    Q best = splat<Q>(double(INFINITE)), second = best, places = {}, place = {0, 1, 2, 3};
-    const auto merge = [&](Q other, Q other_second, Q other_places) {
-        second = lesser(lesser(second, other_second), greater(best, other));
-        places = (other < best) | ((other == best) & (other_places < places)) ? other_places : places;
-        best = lesser(other, best);
-    };
-    for (Index j = 0; j < count; j += 4, place += 4) {
-        const Q score = load<Q>(norms + j) - 2 * load<Q>(dots + j);
-        store(dots + j, score);
-        second = lesser(second, greater(best, score));
-        places = score < best ? place : places;
-        best = lesser(score, best);
+    for (Index i = 0; i < count; i += 4) {
+        Q best = splat<Q>(double(INFINITE)), second = best, places = {};
+        for (Index j = 0; j < k; j += 4) {
+            Q scores[4];
+            UNROLL for (int r = 0; r < 4; ++r) {
+                double* at = dots + (i + r) * width + j;
+                store(at, scores[r] = load<Q>(norms + j) - 2 * load<Q>(at));
+            }
+            transpose(scores);
+            UNROLL for (int c = 0; c < 4; ++c) {
+                second = lesser(second, greater(best, scores[c]));
+                places = scores[c] < best ? splat<Q>(double(j + c)) : places;
+                best = lesser(scores[c], best);
+            }
+        }
+        UNROLL for (int r = 0; r < 4; ++r) out[i + r] = {best[r], second[r], Index(places[r])};
     }
-    merge(shuffle<2, 3, 0, 1>(best, best), shuffle<2, 3, 0, 1>(second, second), shuffle<2, 3, 0, 1>(places, places));
-    merge(shuffle<1, 0, 3, 2>(best, best), shuffle<1, 0, 3, 2>(second, second), shuffle<1, 0, 3, 2>(places, places));
-    least[0] = best[0], least[1] = second[0];
-    return Index(places[0]);
 }
 
 // Adds x - origin and its square, for consecutive dense rows, to arrays padded to four columns.

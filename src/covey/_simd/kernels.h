@@ -60,6 +60,11 @@ struct GroupHit {
     float others;        // no other member is closer than this
 };
 
+struct Ranking {
+    double best, second;
+    Index place;  // of the best
+};
+
 enum TileMetric { SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA };
 
 enum { TALLEST_TILE = 24 };
@@ -93,8 +98,9 @@ struct Kernels {
     double (*largest)(const char* data, Index count, bool single);
     void (*pair_distances)(const RowView*, const Index* ids, const double* points, const int32_t* targets,
                            Index count, double* out);
-    void (*sparse_dots)(const RowView*, Index row, const double* columns, Index width, double* out);
-    Index (*rank_scores)(double* dots, const double* norms, Index count, double* least);
+    void (*sparse_dots)(const RowView*, const Index* ids, Index count, const double* columns, Index width,
+                        double* out);
+    void (*rank_scores)(double* dots, Index count, Index width, const double* norms, Index k, Ranking* out);
     void (*moments)(const RowView*, Index first, Index count, const double* origin, double* sums,
                     double* squares);
     void (*accumulate)(const RowView*, const Index* ids, const int32_t* targets, const double* weights,

@@ -17,17 +17,36 @@ INLINE void panel_norms(const T* panel, Index d, T* norms) {
     UNROLL for (int h = 0; h < 2; ++h) store(norms + h * LANES<T>, total[h]);
 }
 
+// How many leading columns, in fours, can be packed without going through float64: those of plain
+// float32 rows whose origin is a float32 too. The result is the same either way.
+INLINE Index single_columns(const RowView& view, Frame frame) {
+    if (!view.single || view.column_stride != 4 || view.factors) return 0;
+    int inexact = float(frame.scale) != frame.scale;
+    for (Index j = 0; j < view.d; ++j) inexact |= float(frame.origin[j] * frame.scale) != frame.origin[j] * frame.scale;
+    return inexact ? 0 : view.d / 4 * 4;
+}
+
 // Writes whole panels, repeating the last row as needed, and their norms unless `norms` is null.
 template <class T>
 void pack(const RowView* view, const Index* ids, Index count, Frame frame, T* panels, T* norms) {
     constexpr int N = sizeof(T) == 4 ? LANES<float> : 4;
     const Index d = view->d, padded = (count + PANEL<T> - 1) / PANEL<T> * PANEL<T>;
+    const Index quick = sizeof(T) == 4 ? single_columns(*view, frame) : 0;
     with_reader(view, [=](auto reader) {
         for (Index i = 0; i < padded; i += N) {
             typename decltype(reader)::Type rows[N];
             UNROLL for (int r = 0; r < N; ++r) rows[r] = reader[ids[lesser(i + r, count - 1)]];
             T* out = panels + (i - i % PANEL<T>) * d + i % PANEL<T>;
-            for_quads(0, d, [&](Index j, auto read) __attribute__((always_inline)) {
+            if constexpr (sizeof(T) == 4)
+                for (Index j = 0; j < quick; j += 4) {
+                    Floats columns[4];
+                    const Floats scale = splat<Floats>(float(frame.scale));
+                    const auto origin = __builtin_convertvector(point(frame.origin).at(j) * -frame.scale, Quad<float>);
+                    across_lanes(columns, [&](int r) { return load<Quad<float>>(rows[r].data + 4 * j); });
+                    UNROLL for (int c = 0; c < 4; ++c)
+                        store(out + (j + c) * PANEL<T>, mul_add(columns[c], scale, splat<Floats>(origin[c])));
+                }
+            for_quads(quick, d, [&](Index j, auto read) __attribute__((always_inline)) {
                 const Quad<double> origin = read(point(frame.origin));
                 typename VectorOf<T, N>::Type columns[4];
                 across_lanes(columns, [&](int r) {

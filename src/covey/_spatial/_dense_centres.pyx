@@ -80,8 +80,11 @@ cdef class DenseSearch(CentreSearch):
         if not self.screened:
             return
         cdef RowView view = view_of(&self.centres[0, 0], self.k, self.rows.d)
+        cdef Index j
         with nogil:
             central_point(&view, NULL, self.k, self.origin)
+            for j in range(view.d if self.rows.view.single else 0):  # which lets the rows be packed in float32
+                self.origin[j] = <float>self.origin[j] if abs(self.origin[j]) < 1e38 else self.origin[j]
             self.fill(&self.table, self.frame)
             # The scale changes only when it must, since bounds that callers keep are in its units.
             if not 1e-8 < self.table.largest_norm < 1e22:

@@ -6,8 +6,8 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
-from covey._core._rows cimport Rows, stored_value
-from covey._simd._dispatch cimport simd
+from covey._core._rows cimport Rows, count_from, stored_value
+from covey._simd._dispatch cimport Ranking, simd
 from covey._spatial._centres cimport CentreSearch, Nearest, rounded_down, rounded_up, scale_for
 
 import numpy as np
@@ -16,6 +16,9 @@ cdef double EPSILON = 2.0 ** -52
 cdef double TRUSTED = 2.0 ** -10  # a squared distance this far below the norms is redone by differences
 cdef double TIED = 1e-12  # squared distances this close, relatively, count as equal
 cdef Index COLUMNS_PER_TASK = 512
+
+cdef enum:
+    CHUNK = 16  # rows scored at a time
 
 
 cdef inline void add_compensated(Compensated* total, double value) noexcept nogil:
@@ -66,15 +69,10 @@ cdef struct Distances:
 
 cdef void distances_task(void* pointer, Index task, int worker) noexcept nogil:
     cdef Distances* job = <Distances*>pointer
-    cdef Index k = (<SparseSearch>job.search).k, row, j
-    cdef const double* values
-    for row in range(task * job.block, min((task + 1) * job.block, (<SparseSearch>job.search).rows.n)):
-        values = (<SparseSearch>job.search).squared_distances(row, worker)
-        for j in range(k):
-            if job.single:
-                (<float*>job.out)[row * k + j] = <float>sqrt(values[j])
-            else:
-                (<double*>job.out)[row * k + j] = sqrt(values[j])
+    cdef Index first = task * job.block, last = min(first + job.block, (<SparseSearch>job.search).rows.n)
+    while first < last:
+        (<SparseSearch>job.search).write_distances(job, first, min(<Index>CHUNK, last - first), worker)
+        first += CHUNK
 
 
 @cython.final
@@ -86,13 +84,13 @@ cdef class SparseSearch(CentreSearch):
     cdef double* columns  # the centres transposed; null when there are too few rows to repay it
     cdef double* norms  # squared, and padded with infinity
     cdef double largest_norm
-    cdef double* scores  # for each worker, a cache line apart
+    cdef double* scores  # for each worker, of a chunk of rows
     cdef Compensated* exact_norms  # for each worker, each made when first needed
 
     def __init__(self, Rows rows, Index k, Index at_once):
         CentreSearch.__init__(self, rows, k, at_once)
-        self.width = round_up(k, 8)
-        self.scores = <double*>self.take(self.threads * 2 * self.width, sizeof(double))
+        self.width = round_up(k, max(4, simd.panel64 // 2))
+        self.scores = <double*>self.zeros(self.threads * CHUNK * self.width, sizeof(double))
         self.norms = <double*>self.take(self.width, sizeof(double))
         self.exact_norms = <Compensated*>self.take(self.threads * k, sizeof(Compensated))
         if at_once * rows.width > 2 * rows.d:
@@ -126,7 +124,7 @@ cdef class SparseSearch(CentreSearch):
         cdef Index first = 0, j, c
         while first < self.width:
             for j in range(start, min(start + COLUMNS_PER_TASK, self.rows.d)):
-                for c in range(first, first + 8):
+                for c in range(first, min(first + 8, self.width)):
                     self.columns[j * self.width + c] = self.entry(c, j) if c < self.k else 0
             first += 8
 
@@ -146,13 +144,17 @@ cdef class SparseSearch(CentreSearch):
                 out[first + c] = dots[c]
             first += 4
 
-    cdef Index rank(self, Index row, double* scores, double* least) noexcept nogil:
+    cdef const double* rank(self, const Index* ids, Index count, int worker, Ranking* out) noexcept nogil:
         """Score each centre by its squared distance less the row's squared norm, and find the least two."""
+        cdef double* scores = self.scores + worker * CHUNK * self.width
+        cdef Index i
         if self.columns:
-            simd.sparse_dots(&self.rows.view, row, self.columns, self.width, scores)
+            simd.sparse_dots(&self.rows.view, ids, count, self.columns, self.width, scores)
         else:
-            self.gather_dots(row, scores)
-        return simd.rank_scores(scores, self.norms, round_up(self.k, 4), least)
+            for i in range(count):
+                self.gather_dots(ids[i], scores + i * self.width)
+        simd.rank_scores(scores, count, self.width, self.norms, self.k, out)
+        return scores
 
     cdef double exact(self, Index row, Index centre, int worker) noexcept nogil:
         cdef Compensated* norm = self.exact_norms + worker * self.k + centre
@@ -167,36 +169,50 @@ cdef class SparseSearch(CentreSearch):
             return distance_to_point(&self.rows.view, row, &self.doubles[centre, 0], norm)
         return distance_to_point(&self.rows.view, row, &self.singles[centre, 0], norm)
 
-    cdef const double* squared_distances(self, Index row, int worker) noexcept nogil:
-        cdef double* out = self.scores + worker * 2 * self.width
-        cdef double norm = row_norm(&self.rows.view, row)
-        cdef double[2] least
-        cdef Index j
-        self.rank(row, out, least)
-        for j in range(self.k):
-            out[j] += norm
-            if out[j] < TRUSTED * (norm + self.norms[j]):
-                out[j] = self.exact(row, j, worker)
-        return out
+    cdef void write_distances(self, Distances* job, Index first, Index count, int worker) noexcept nogil:
+        cdef Index[CHUNK] ids
+        ids[0] = first
+        cdef Ranking[CHUNK] unused
+        cdef double norm, square
+        cdef Index i, j, k = self.k
+        count_from(first, count, ids)
+        cdef const double* scores = self.rank(ids, count, worker, unused)
+        for i in range(count):
+            norm = row_norm(&self.rows.view, ids[i])
+            for j in range(k):
+                square = scores[i * self.width + j] + norm
+                if square < TRUSTED * (norm + self.norms[j]):
+                    square = self.exact(ids[i], j, worker)
+                if job.single:
+                    (<float*>job.out)[ids[i] * k + j] = <float>sqrt(square)
+                else:
+                    (<double*>job.out)[ids[i] * k + j] = sqrt(square)
 
     cdef void nearest(
         self, const Index* ids, Index count, const int32_t* candidates, Index n_candidates, int worker,
         Nearest* out,
     ) noexcept nogil:
-        cdef double* scores = self.scores + worker * 2 * self.width
-        cdef double[2] least
-        cdef double best, second, norm, error
-        cdef Index i, label
+        # A row's cost lies in fetching its columns, so it is scored against all centres regardless.
+        cdef Ranking[CHUNK] rankings
+        cdef const double* scores = NULL
+        cdef double rounding = (self.rows.d + 4) * 2 * EPSILON, best, second, norm, error
+        cdef double clear_lead = 2 * rounding * (self.rows.d * self.rows.largest ** 2 + self.largest_norm)
+        cdef Index i, place
         for i in range(count):
-            label = self.rank(ids[i], scores, least)
-            best, second = least[0], least[1]
+            place = i % CHUNK
+            if place == 0:
+                scores = self.rank(ids + i, min(<Index>CHUNK, count - i), worker, rankings)
+            best, second, out.labels[i] = rankings[place].best, rankings[place].second, <int32_t>rankings[place].place
+            if second - best > clear_lead and not self.needs_bounds:
+                continue
             norm = row_norm(&self.rows.view, ids[i])
-            error = (self.rows.d + 4) * 2 * EPSILON * (norm + self.largest_norm)
+            error = rounding * (norm + self.largest_norm)
             if second - best <= 2 * error:
                 if best + norm < TRUSTED * (norm + self.largest_norm):
-                    label = self.settle(ids[i], scores, label, best + 2 * error, worker)
+                    out.labels[i] = <int32_t>self.settle(
+                        ids[i], scores + place * self.width, out.labels[i], best + 2 * error, worker
+                    )
                 second = best
-            out.labels[i] = <int32_t>label
             out.upper[i] = rounded_up(sqrt(max(best + norm + 3 * error, 0.0)) * self.scale)
             out.lower[i] = rounded_down(sqrt(max(second + norm - error, 0.0)) * self.scale)
 

@@ -21,6 +21,7 @@ cdef class Assignment(Arena):
     def __init__(self, CentreSearch search, Index block, Index granule):
         """Rows are taken in blocks of at most about `block`, a multiple of `granule`."""
         self.search, self.n, self.k = search, search.rows.n, search.k
+        search.needs_bounds = True
         cdef Index count = round_up(ceil_div(self.n, search.rows_per_task(block)), search.threads)
         self.block = round_up(ceil_div(self.n, count), granule)
         self.n_blocks = ceil_div(self.n, self.block)

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from covey._core._arena cimport Arena
-from covey._core._pool cimport parallel, threads_for
+from covey._core._pool cimport Task, parallel, threads_for
 from covey._core._rows cimport Rows, stored_value, view_of
 from covey._simd._dispatch cimport Index, RowView, simd, sum_size
 
@@ -81,24 +81,42 @@ def absorb_batch(
     parallel(absorb_task, &job, k, threads)
 
 
-cdef struct Restoration:
-    const float* rounded
-    const double* unrounded
-    double* out
+cdef struct Copies:  # of the centres
+    float* rounded
+    double* unrounded
     Index d
 
 
-cdef void restore_task(void* pointer, Index centre, int worker) noexcept nogil:
-    cdef Restoration job = (<Restoration*>pointer)[0]
+cdef void round_task(void* pointer, Index centre, int worker) noexcept nogil:
+    cdef Copies job = (<Copies*>pointer)[0]
     cdef Index j
     for j in range(centre * job.d, (centre + 1) * job.d):
-        job.out[j] = job.unrounded[j] if <float>job.unrounded[j] == job.rounded[j] else job.rounded[j]
+        job.rounded[j] = <float>job.unrounded[j]
 
 
-def with_lost_digits(const float[:, ::1] rounded, const double[:, ::1] unrounded):
-    """Return a copy of the `unrounded` centres, but for any value that was since changed in `rounded`."""
-    result = np.empty((rounded.shape[0], rounded.shape[1]))
-    cdef double[:, ::1] out = result
-    cdef Restoration job = Restoration(&rounded[0, 0], &unrounded[0, 0], &out[0, 0], out.shape[1])
-    parallel(restore_task, &job, out.shape[0], threads_for(2 * out.shape[0] * out.shape[1]))
-    return result
+cdef void follow_task(void* pointer, Index centre, int worker) noexcept nogil:
+    cdef Copies job = (<Copies*>pointer)[0]
+    cdef Index j
+    cdef int edited = 0
+    for j in range(centre * job.d, (centre + 1) * job.d):
+        edited |= <float>job.unrounded[j] != job.rounded[j]
+    if edited:
+        for j in range(centre * job.d, (centre + 1) * job.d):
+            job.unrounded[j] = job.rounded[j]
+
+
+cdef each_centre(Task task, const float[:, ::1] rounded, double[:, ::1] unrounded):
+    cdef Copies job = Copies(<float*>&rounded[0, 0], &unrounded[0, 0], rounded.shape[1])
+    parallel(task, &job, rounded.shape[0], threads_for(rounded.shape[0] * job.d))
+
+
+def rounded_centres(unrounded):
+    """Return the centres in float32. Those of sparse rows can be large enough to need the threads."""
+    rounded = np.empty(unrounded.shape, np.float32)
+    each_centre(round_task, rounded, unrounded)
+    return rounded
+
+
+def follow_edits(rounded, unrounded):
+    """Overwrite each of the `unrounded` centres that no longer rounds to its counterpart."""
+    each_centre(follow_task, rounded, unrounded)

@@ -129,7 +129,7 @@ class Lloyd:
 
 def _bounds_for(rows: Rows, k: int) -> type[Assignment]:
     # Group bounds cost some bookkeeping for each row and group, which only wide rows repay.
-    wide = (rows.d >= 64 and k * rows.d >= 4096) or (rows.d >= 256 and k >= 4)
+    wide = any(rows.d >= columns and k >= clusters for columns, clusters in ((64, 128), (128, 32), (256, 6)))
     return Yinyang if wide and not rows.sparse and rows.n >= 1000 else Hamerly
 
 

@@ -17,7 +17,7 @@ from covey._core.validation import check_rows, check_squares, check_weights
 from covey._spatial._centres import CentreSearch
 from covey._spatial.centres import centre_search
 from covey.cluster._base_kmeans import BaseKMeans
-from covey.cluster._batch_update import absorb_batch, with_lost_digits
+from covey.cluster._batch_update import absorb_batch, follow_edits, rounded_centres
 from covey.cluster._seeding import Init, starting_centres
 from covey.cluster._sums import squared_shifts
 from covey.cluster._ties import TieBreaker
@@ -175,12 +175,16 @@ class MiniBatchKMeans(BaseKMeans):
     def _resume(self, rows: Rows) -> Floats:
         """Return centres that are safe to write into, and make the counts so."""
         centres, unrounded = self._centres(rows), self._unrounded_centres
-        if len(centres) != len(self._counts):
-            raise ValueError(f"cluster_centers_ has {len(centres)} rows, but {len(self._counts)} were fitted.")
+        if centres.shape != (len(self._counts), self.n_features_in_):
+            raise ValueError(f"cluster_centers_ has shape {centres.shape}, which is not the one that was fitted.")
         self._counts = self._counts.copy()
-        if unrounded is None:
+        if unrounded is None or np.asarray(self.cluster_centers_).dtype != np.float32:
             return centres.astype(np.float64)
-        return with_lost_digits(centres.astype(np.float32, copy=False), unrounded)
+        # These are reused in place. Should the step fail, the next finds that they have strayed
+        # from `cluster_centers_` and takes that instead, as it does after an edit.
+        unrounded = np.require(unrounded, requirements=["C", "W"])
+        follow_edits(centres.astype(np.float32, copy=False), unrounded)
+        return unrounded
 
     def _start(self, rows: Rows, weights: Floats | None, init_size: int, stream: RandomState) -> Floats:
         if init_size < rows.n:
@@ -287,7 +291,7 @@ class MiniBatchKMeans(BaseKMeans):
 
     def _publish(self, rows: Rows, weights: Floats | None, centres: Floats, dtype: np.dtype) -> None:
         single = dtype == np.float32
-        self.cluster_centers_ = centres.astype(np.float32) if single else centres
+        self.cluster_centers_ = rounded_centres(centres) if single else centres
         self._unrounded_centres = centres if single else None
         if self.compute_labels:
             self.labels_, search = self._label(rows, self._centres(rows))

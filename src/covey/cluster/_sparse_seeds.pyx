@@ -5,10 +5,14 @@ from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
 from covey._core._pool cimport round_up
-from covey._core._rows cimport stored_value
+from covey._core._rows cimport count_from, stored_value
 from covey._simd._dispatch cimport Index, RowView, simd
 from covey._spatial._sparse_centres cimport Compensated, distance_to_point, row_norm, squared_norm
 from covey.cluster._plusplus cimport Seeder
+
+
+cdef enum:
+    CHUNK = 32  # rows multiplied at a time
 
 
 @cython.final
@@ -22,11 +26,11 @@ cdef class SparseSeeder(Seeder):
 
     cdef int begin(self, Index first) except -1:
         cdef Index i
-        self.width = round_up(self.trials, 8)
+        self.width = round_up(self.trials, simd.panel64 // 2)
         self.columns = <double*>self.zeros(self.rows.d * self.width, sizeof(double))
         self.loaded = <Index*>self.zeros(self.trials, sizeof(Index))
         self.norms = <double*>self.take(self.n, sizeof(double))
-        self.dots = <double*>self.take(self.threads * 2 * self.width, sizeof(double))
+        self.dots = <double*>self.take(self.threads * CHUNK * self.width, sizeof(double))
         for i in range(self.n):
             self.norms[i] = row_norm(&self.rows.view, i)
         return 0
@@ -42,16 +46,22 @@ cdef class SparseSeeder(Seeder):
                 self.columns[view.indices[p] * self.width + trial] = stored_value(view, row, p)
 
     cdef void screen(self, Index block, int worker) noexcept nogil:
-        cdef double* dots = self.dots + worker * 2 * self.width
+        cdef double* chunk = self.dots + worker * CHUNK * self.width
+        cdef const double* dots
+        cdef Index[CHUNK] ids
         cdef double* bounds = self.bounds + block * self.trials
         cdef uint32_t* marks = self.marks_of(block, 0)
         cdef double shrink = 1 - (self.rows.d + 4) * 2.0 ** -51, gain
-        cdef Index i, row, trial, words = self.block // 32
+        cdef Index i, row, trial, count, words = self.block // 32
         memset(bounds, 0, self.trials * sizeof(double))
         memset(marks, 0, self.trials * words * sizeof(uint32_t))
         for i in range(self.block_size(block)):
             row = block * self.block + i
-            simd.sparse_dots(&self.rows.view, row, self.columns, self.width, dots)
+            if i % CHUNK == 0:
+                count = min(<Index>CHUNK, self.block_size(block) - i)
+                count_from(row, count, ids)
+                simd.sparse_dots(&self.rows.view, ids, count, self.columns, self.width, chunk)
+            dots = chunk + i % CHUNK * self.width
             for trial in range(self.trials):
                 gain = self.closest[row] + 2 * dots[trial]
                 gain -= shrink * (self.norms[row] + self.norms[self.candidates[trial]])

@@ -1,0 +1,3 @@
+from typing import Any
+
+def is_canonical(X: Any) -> bool: ...
