@@ -31,18 +31,16 @@ static inline F shuffle(F a, F b, int picks) {
 static inline __v16si madd(__v32hi a, __v32hi b) {
     LANEWISE(__v16si, 16, a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1]);
 }
-static inline unsigned below(F a, F b) {
+static inline unsigned signs(__v16si a) {
     unsigned bits = 0;
-    for (int i = 0; i < 16; ++i) bits |= (a[i] < b[i]) << i;
+    for (int i = 0; i < 16; ++i) bits |= (a[i] < 0) << i;
     return bits;
 }
 }  // namespace emulated
 
-#undef _mm512_cmp_ps_mask
 #undef _mm512_insertf32x8
 #undef _mm512_shuffle_ps
 #define _mm512_castps256_ps512(a) emulated::insert(emulated::F{}, a, 0)
-#define _mm512_cmp_ps_mask(a, b, less_than) emulated::below(a, b)
 #define _mm512_cvtps_pd emulated::widen
 #define _mm512_fmadd_pd emulated::fma
 #define _mm512_fmadd_ps emulated::fma
@@ -54,6 +52,7 @@ static inline unsigned below(F a, F b) {
 #define _mm512_max_ps(a, b) ((a) > (b) ? (a) : (b))
 #define _mm512_min_pd(a, b) ((a) < (b) ? (a) : (b))
 #define _mm512_min_ps(a, b) ((a) < (b) ? (a) : (b))
+#define _mm512_movepi32_mask(a) emulated::signs((__v16si)(a))
 #define _mm512_rsqrt14_pd emulated::rsqrt14
 #define _mm512_shuffle_ps emulated::shuffle
 #define _mm512_sqrt_ps emulated::sqrt

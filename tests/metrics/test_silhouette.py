@@ -32,6 +32,11 @@ def test_by_definition(sizes, d, metric, frame, seed):
     assert_allclose(silhouette_samples(X, labels, metric=metric), expected, atol=1e-12)
 
 
+def test_many_rows():
+    X, labels = blobs(9000, 9), np.random.default_rng(0).zipf(1.5, 9000) % 400
+    assert_allclose(silhouette_samples(X, labels), sklearn.metrics.silhouette_samples(X, labels), atol=1e-12)
+
+
 @pytest.mark.parametrize("d", [5, 40, 700])
 @pytest.mark.parametrize(("spread", "unit"), [(1, 1), (1e4, 1), (1, 1e-30), (1, 1e30)])
 def test_float32_is_right_to_its_last_digits(d, spread, unit):

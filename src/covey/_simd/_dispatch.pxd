@@ -90,6 +90,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
 
         Index loosen(const int32_t*, float*, float*, Index, const Drift*, float, int32_t*) const
         Index loosen_groups(const float*, float*, Index, Index, Index, const float*, int32_t*) const
+        Index list_changes(const int32_t*, const int32_t*, Index, int32_t*) const
 
         void tile(const Tile*, TileMetric) const
         bool gram_tile(const Tile*, bool, bool, double, double*) const

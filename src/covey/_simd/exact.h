@@ -131,7 +131,8 @@ INLINE void add_compensated(double* to, V value) {
 }
 
 INLINE void add_weight(double* sum, double weight) {
-    add_compensated(sum, Quad<double>{weight, double((weight > 0) - (weight < 0)), 0, 0});
+    const Quad<double> all = splat<Quad<double>>(weight), none = {}, second = {0, 1, 0, 0};
+    add_compensated(sum, all * Quad<double>{1, 0, 0, 0} + ((all > 0 ? second : none) - (all < 0 ? second : none)));
 }
 
 // Adds weights[i] times row ids[i], dense or CSR, to compensated sum number targets[i].
@@ -152,14 +153,20 @@ void accumulate(const RowView* view, const Index* ids, const int32_t* targets, c
         return;
     }
     with_reader(view, [=](auto reader) {
-        for (Index i = 0; i < count; ++i) {
-            const auto row = reader[ids[i]];
-            const double weight = weights[i];
-            double* sum = sums + targets[i] * sum_size(d);
-            prefetch_row(reader.view, ids[lesser(i + 12, count - 1)]);
-            for_quads(0, d, [&](Index j, auto read) { add_compensated(sum + 8 + 2 * j, read(row) * weight); });
-            add_weight(sum, weight);
-        }
+        in_steps<4>(0, count, [&](Index first, auto size) {
+            // All the addresses come first: some processors hold each load until earlier stores have theirs.
+            double* to[size.value];
+            UNROLL for (int r = 0; r < size.value; ++r) {
+                to[r] = sums + targets[first + r] * sum_size(d);
+                prefetch_row(reader.view, ids[lesser(first + r + 12, count - 1)]);
+            }
+            UNROLL for (int r = 0; r < size.value; ++r) {
+                const auto row = reader[ids[first + r]];
+                const double weight = weights[first + r];
+                for_quads(0, d, [&](Index j, auto read) { add_compensated(to[r] + 8 + 2 * j, read(row) * weight); });
+                add_weight(to[r], weight);
+            }
+        });
     });
 }
 

@@ -31,7 +31,7 @@ extern const Kernels COVEY_TABLE = {
     largest, pair_distances, sparse_dots, rank_scores, moments, accumulate, divide,
     nearest, gains,
     quantise, nearest_in_group,
-    loosen, loosen_groups,
+    loosen, loosen_groups, list_changes,
     tile, gram_tile, add_rows,
 };
 

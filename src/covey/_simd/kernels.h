@@ -124,6 +124,7 @@ struct Kernels {
                     float longest, int32_t* doubtful);
     Index (*loosen_groups)(const float* upper, float* lower, Index count, Index stride, Index n_groups,
                            const float* drifts, int32_t* doubtful);
+    Index (*list_changes)(const int32_t* before, const int32_t* after, Index count, int32_t* changed);
 
     // tile.h
     void (*tile)(const Tile*, TileMetric);

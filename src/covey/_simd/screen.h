@@ -182,7 +182,7 @@ INLINE void gains_of(const float* panels, Index count, const float* reach, const
                 const Index at = i + h * LANES<float>;
                 const Floats gain = (load<Floats>(reach + at) * stretch + slack[m]) - sums[m][h];
                 totals[m] = mul_add(greater(gain, Floats{}), load<Floats>(weights + at), totals[m]);
-                bits |= lanes_below(Floats{}, gain) << (h * LANES<float>);
+                bits |= set_lanes(gain > 0) << (h * LANES<float>);
             }
             UNROLL for (int byte = 0; byte < PANEL<float> / 8; ++byte)
                 marks[(first + m) * mark_stride + i / 8 + byte] = uint8_t(bits >> 8 * byte);

@@ -121,12 +121,19 @@ bool gram_tile_of(const Tile tile, bool take_root, double scale, double* limits)
             UNROLL for (int i = 0; i < LANES<T>; i += LANES<double>)
                 store(tile.out + row * tile.out_stride + lane + i, load_widened<LANES<double>>(values + i) * unit);
         });
-    return sum_lanes(least < highest_limit) != 0;
+    if (sum_lanes(least < highest_limit) == 0) return false;
+    for (Index row = 0; row < tile.n_rows; ++row) {
+        auto trusted = Doubles{} == 0;
+        for (Index lane = 0; lane < tile.n_lanes; lane += LANES<double>)
+            trusted &= load<Doubles>(tile.out + row * tile.out_stride + lane) >= limits[row];
+        if (sum_lanes(trusted) == -LANES<double>) limits[row] = -1;
+    }
+    return true;
 }
 
 // Euclidean distances, or their squares, from dot products. The rows must be at twice the panels'
 // `scale`, which is 1 in float64. An entry that is not at least its row's limit cannot be trusted,
-// and the caller must redo it; returns whether there may be one.
+// and the caller must redo it; a row with none has a negative limit. Returns false if all do.
 bool gram_tile(const Tile* tile, bool single, bool root, double scale, double* limits) {
     return (single ? gram_tile_of<float> : gram_tile_of<double>)(*tile, root, scale, limits);
 }
@@ -136,14 +143,15 @@ void add_rows(const double* tile, Index n_rows, Index n_lanes, Index stride, dou
               double* row_totals) {
     constexpr int N = LANES<double>;
     const Index whole = n_lanes / N * N;
-    in_steps<4>(0, n_rows, [&](Index row, auto size) {
+    const Doubles one = in_register(splat<Doubles>(1.0));  // puts half the additions on the multiplying units
+    in_steps<8>(0, n_rows, [&](Index row, auto size) {
         const double* values = tile + row * stride;
         Doubles sums[size.value] = {};
         for (Index lane = 0; lane < whole; lane += N) {
             Doubles total = load<Doubles>(lane_totals + lane);
             UNROLL for (int m = 0; m < size.value; ++m) {
                 const Doubles value = load<Doubles>(values + m * stride + lane);
-                sums[m] += value;
+                sums[m] = mul_add(value, one, sums[m]);
                 total += value;
             }
             store(lane_totals + lane, total);

@@ -136,14 +136,14 @@ INLINE V root(V v) {
 }
 #endif
 
-// Bit i is set where a[i] < b[i].
-INLINE uint32_t lanes_below(Floats a, Floats b) {
+// The outcome of a comparison, as a bit for each lane.
+INLINE uint32_t set_lanes(Ints outcome) {
 #if defined(__AVX512F__)
-    return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);
+    return _mm512_movepi32_mask((__m512i)outcome);
 #elif defined(X86)
-    return X86(movemask_ps)((Floats)(a < b));
+    return X86(movemask_ps)((Floats)outcome);
 #else
-    const Ints bits = (a < b) & Ints{1, 2, 4, 8};
+    const Ints bits = outcome & Ints{1, 2, 4, 8};
     return bits[0] | bits[1] | bits[2] | bits[3];
 #endif
 }

@@ -58,7 +58,10 @@ cdef class DenseTiles(Tiles):
         self.rows, self.others, self.metric = rows, others, DENSE_METRICS[metric]
         self.by_products = self.metric in (EUCLIDEAN, SQEUCLIDEAN) and rows.d >= FEWEST_FOR_DOUBLE
         self.single = self.by_products and single and rows.d >= FEWEST_FOR_SINGLE
-        self.reserve(rows.n, TALLEST_TILE, width, 1.5 + rows.d / (16.0 if self.single else 8.0))
+        cdef double per_column = 0.06 if self.single else 0.125 if self.by_products else 0.25
+        if self.metric == CANBERRA:
+            per_column = 1.5
+        self.reserve(rows.n, TALLEST_TILE, width, 1.5 + rows.d * per_column)
         self.row_stride = round_up(rows.d, 4)
         self.frame.origin = self.origin = <double*>self.zeros(2 * rows.d + 16, sizeof(double))
         self.frame.scale = scale_for(max(rows.largest, others.largest)) if self.single else 1
@@ -101,7 +104,8 @@ cdef class DenseTiles(Tiles):
             simd.shift64(&self.rows.view, ids, count, doubled, copy, self.row_stride, norms)
         if simd.gram_tile(&tile, self.single, self.metric == EUCLIDEAN, self.frame.scale, limits):
             for i in range(count):
-                self.redo_close(ids[i], out + i * self.stride, limits[i], copy + self.height * self.row_stride)
+                if limits[i] >= 0:
+                    self.redo_close(ids[i], out + i * self.stride, limits[i], copy + self.height * self.row_stride)
 
     cdef void redo_close(self, Index row, double* out, double limit, double* point) noexcept nogil:
         """Replace the entries below `limit` in one row of a tile with distances by direct differences."""

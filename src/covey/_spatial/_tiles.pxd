@@ -5,6 +5,7 @@ from covey._simd._dispatch cimport Index
 cdef class Tiles(Arena):
     cdef Index n  # rows
     cdef Index height  # the most rows in one tile
+    cdef Index width  # the most rows held
     cdef Index stride  # between the rows of a tile
     cdef double cost  # of one distance, in cycles
     cdef int threads

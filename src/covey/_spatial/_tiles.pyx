@@ -47,7 +47,7 @@ cdef void fill_doubles(void* job, Index task, int worker) noexcept nogil:
 cdef class Tiles(Arena):
     cdef int reserve(self, Index n, Index height, Index width, double cost) except -1:
         """Make room for tiles of `n` rows against at most `width` held ones."""
-        self.n, self.height, self.cost = n, round_up(min(height, n), 4), cost
+        self.n, self.height, self.width, self.cost = n, round_up(min(height, n), 4), width, cost
         self.stride = round_up(width, 32) + 8  # not a power of two, so rows fall in different cache sets
         self.threads = threads_for(n * (width + 8) * cost)
         self.room = <double*>self.take(self.threads * self.height * self.stride, sizeof(double))
@@ -88,7 +88,7 @@ cdef class DerivedTiles(Tiles):
     cdef Tiles source
 
     def __init__(self, Tiles source):
-        self.source, self.room, self.threads = source, source.room, source.threads
+        self.source, self.room, self.threads, self.width = source, source.room, source.threads, source.width
         self.n, self.height, self.stride, self.cost = source.n, source.height, source.stride, source.cost
 
     cdef int hold(self, const Index* ids, Index count) except -1:
@@ -133,13 +133,16 @@ cdef class ArcTiles(DerivedTiles):
 
 
 cdef class FunctionTiles(Tiles):
-    """Tiles from `function(row ids, held ids)`, called from several threads if `threaded`."""
+    """Tiles from `function(row ids, held ids)`, at about `cost` cycles a distance.
+
+    With no cost, the function is called from one thread.
+    """
 
     cdef object function, error
 
-    def __init__(self, function, Index n, Index width, bint threaded):
+    def __init__(self, function, Index n, Index width, double cost):
         self.function = function
-        self.reserve(n, width, width, 100 if threaded else 0)
+        self.reserve(n, width, width, cost)
 
     cdef void fill(self, const Index* ids, Index count, int worker, double* out) noexcept nogil:
         with gil:

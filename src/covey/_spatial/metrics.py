@@ -138,7 +138,7 @@ def _scipy_tiles(rows: Rows, metric: str, params: dict[str, Any], width: int) ->
             return squareform(pdist(block(ids), name, **params))
         return cdist(block(ids), block(held), name, **params)
 
-    return FunctionTiles(tile, rows.n, width, True)
+    return FunctionTiles(tile, rows.n, width, 50 + rows.d * (40 if metric == "minkowski" else 4))
 
 
 def _tiles_with_gaps(rows: Rows, width: int, missing_values: float, squared: bool = False) -> Tiles:
@@ -154,7 +154,7 @@ def _tiles_with_gaps(rows: Rows, width: int, missing_values: float, squared: boo
         out *= rows.d / np.where(shared, shared, np.nan)
         return out if squared else np.sqrt(out)
 
-    return FunctionTiles(tile, rows.n, width, True)
+    return FunctionTiles(tile, rows.n, width, 50 + 8 * rows.d)
 
 
 def callable_tiles(X: Data, metric: Callable[..., float], params: dict[str, Any], width: int) -> Tiles:
@@ -171,4 +171,4 @@ def callable_tiles(X: Data, metric: Callable[..., float], params: dict[str, Any]
         values = (metric(a, b, **params) for b in each_row(ids) for a in firsts)
         return np.fromiter(values, np.float64).reshape(len(ids), len(held))
 
-    return FunctionTiles(tile, X.shape[0], width, False)
+    return FunctionTiles(tile, X.shape[0], width, 0)

@@ -6,9 +6,9 @@ A row in doubt is searched only against the centres near its own, where those ar
 cimport cython
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from covey._core._pool cimport ceil_div, parallel
+from covey._core._pool cimport ceil_div, parallel, round_up
 from covey._core._rows cimport Rows
 from covey._simd._dispatch cimport Drift, Index, simd
 from covey._spatial._centres cimport BATCH, CentreSearch, Nearest, rounded_down
@@ -31,14 +31,14 @@ cdef void survey_task(void* job, Index task, int worker) noexcept nogil:
 @cython.final
 cdef class Hamerly(Assignment):
     cdef float* lower  # at most each row's distance to any other centre
-    cdef int32_t* doubtful  # for each worker: offsets of rows in a block, then their labels so far
+    cdef int32_t* doubtful  # for each worker: offsets of rows in a block, then the block's labels so far
     cdef Drift* effects
     cdef float longest  # drift
     cdef bint surveyed  # whether distances among the centres are used
     cdef bint by_cluster  # whether the shortlists repay sorting the rows
     cdef Tiles gaps
     cdef Index* centre_ids
-    cdef float* radii
+    cdef float* radii  # for each worker
     cdef Index list_room
     cdef int32_t* shortlists  # for each centre: those closer than its rim, itself included
     cdef int32_t* list_sizes  # zero where there are too many
@@ -54,7 +54,7 @@ cdef class Hamerly(Assignment):
         self.surveyed = not search.rows.sparse and self.n >= max(ROWS_PER_CENTRE * self.k, 4096)
         if self.surveyed:
             self.list_room = min(self.k // 2, 256, 4 * self.n // self.k)
-            self.radii = <float*>self.take(self.k, sizeof(float))
+            self.radii = <float*>self.zeros(search.threads * round_up(self.k, 16), sizeof(float))
             self.shortlists = <int32_t*>self.take(self.k * self.list_room, sizeof(int32_t))
             self.list_sizes = <int32_t*>self.take(self.k, sizeof(int32_t))
             self.sorting = <int32_t*>self.take(search.threads * (3 * self.block + self.k + 1), sizeof(int32_t))
@@ -75,7 +75,6 @@ cdef class Hamerly(Assignment):
         for j in range(self.k):
             self.effects[j] = Drift(self.drifts[j], runner_up if j == fastest else self.longest, INFINITY, 0)
         if self.surveyed:
-            self.estimate_radii()
             centres = Rows((<DenseSearch>self.search).centres.base)
             self.gaps = DenseTiles(centres, centres, "sqeuclidean", self.k, False)
             self.gaps.hold(self.centre_ids, self.k)
@@ -85,15 +84,24 @@ cdef class Hamerly(Assignment):
             self.by_cluster = spared / self.k * (centres.d + 4) > WORTH_SORTING
         return 0
 
-    cdef void estimate_radii(self) noexcept:
-        """Choose each shortlist's radius. Any radius is right; one that covers most rows is quick."""
-        cdef Index step = max(1, self.n // (SAMPLE_PER_CENTRE * self.k)) | 1, i, j
-        memset(self.radii, 0, self.k * sizeof(float))
-        for i in range(self.n // step):
-            j = self.label[i * step]
-            self.radii[j] = max(self.radii[j], self.upper[i * step])
-        for j in range(self.k):
-            self.radii[j] = RADIUS * (self.radii[j] + self.drifts[j])
+    cdef void sample_radii(self, Index first, Index count, int worker) noexcept nogil:
+        """Note how far some rows of a block lie from their centres, while this thread has them in cache."""
+        cdef Index step = max(1, self.n // (SAMPLE_PER_CENTRE * self.k)) | 1, i
+        cdef float* radii = self.radii + worker * round_up(self.k, 16)
+        cdef const int32_t* labels = self.label + first
+        cdef const float* upper = self.upper + first
+        for i in range(ceil_div(count, step)):
+            radii[labels[i * step]] = max(radii[labels[i * step]], upper[i * step])
+
+    cdef float radius(self, Index centre) noexcept nogil:
+        """Use up the samples for a shortlist's radius. Any is right; one that covers most rows is quick."""
+        cdef float* sample
+        cdef float longest = 0
+        cdef Index worker
+        for worker in range(self.search.threads):
+            sample = self.radii + worker * round_up(self.k, 16) + centre
+            longest, sample[0] = max(longest, sample[0]), 0
+        return RADIUS * (longest + self.drifts[centre])
 
     cdef void survey(self, Index task, int worker) noexcept nogil:
         cdef Index first = task * self.gaps.height, count = min(self.gaps.height, self.k - first), i
@@ -102,7 +110,7 @@ cdef class Hamerly(Assignment):
             self.make_shortlist(first + i, squares + i * self.gaps.stride)
 
     cdef void make_shortlist(self, Index centre, const double* squares) noexcept nogil:
-        cdef double scale = self.search.scale, inside = (self.radii[centre] / scale) ** 2
+        cdef double scale = self.search.scale, inside = (self.radius(centre) / scale) ** 2
         cdef double rim = INFINITY, gap = INFINITY
         cdef float near = 0
         cdef Index j, size = 0
@@ -125,25 +133,25 @@ cdef class Hamerly(Assignment):
         cdef int32_t* rows = self.doubtful + worker * 2 * self.block
         cdef int32_t* before = rows + self.block
         cdef int32_t* labels = self.label + first
-        cdef Index i
+        cdef Index n_rows = count, i
+        memcpy(before, labels, count * sizeof(int32_t))
         if self.bounded:
-            count = simd.loosen(
+            n_rows = simd.loosen(
                 labels, self.upper + first, self.lower + first, count, self.effects, self.longest, rows
             )
         else:
             for i in range(count):
                 rows[i] = <int32_t>i
-        for i in range(count):
-            before[i] = labels[rows[i]]
         if self.bounded and self.by_cluster:
-            self.search_by_cluster(first, rows, count, worker)
+            self.search_by_cluster(first, rows, n_rows, worker)
         else:
-            self.search_rows(first, rows, count, self.k, worker)
-        for i in range(count):
-            if labels[rows[i]] != before[i]:
-                moves[0] = Move(rows[i], before[i])
-                moves += 1
-        return moves
+            self.search_rows(first, rows, n_rows, self.k, worker)
+        if self.surveyed:
+            self.sample_radii(first, count, worker)
+        n_rows = simd.list_changes(before, labels, count, rows)
+        for i in range(n_rows):
+            moves[i] = Move(rows[i], before[rows[i]])
+        return moves + n_rows
 
     cdef inline Index shortlist_for(self, Index row) noexcept nogil:
         """The row's cluster if its shortlist must hold the row's nearest centre, and otherwise k."""

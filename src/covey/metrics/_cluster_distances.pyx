@@ -6,7 +6,7 @@ Every row meets the blocks in order, so one running sum a row is all the memory 
 """
 
 cimport cython
-from libc.math cimport INFINITY, isnan
+from libc.math cimport INFINITY, isnan, sqrt
 from libc.string cimport memcpy, memset
 
 from covey._core._arena cimport Arena
@@ -18,9 +18,12 @@ from covey._spatial._tiles cimport Tiles
 import numpy as np
 
 cdef enum:
-    BLOCK = 256
+    BLOCK = 512  # the most rows in one
 
-BLOCK_ROWS = BLOCK
+
+def block_rows(n, d):
+    """Return how wide to make the tiles. Narrow rows need long blocks to repay fetching them."""
+    return min(n, BLOCK if d <= 24 and n > 16 * BLOCK else BLOCK // 2)
 
 
 cdef struct Block:
@@ -51,17 +54,19 @@ cdef class Sweep(Arena):
         self.cluster_at = labels[self.order]
         self.edges = np.concatenate([[0], np.cumsum(sizes)])
         self.within, self.nearest, self.pending = np.zeros(tiles.n), np.full(tiles.n, np.inf), np.zeros(tiles.n)
-        self.parts = <Block*>self.take(len(sizes) + tiles.n // BLOCK, sizeof(Block))
-        self.cut()
-        self.reports = <double*>self.take(self.n_parts * BLOCK, sizeof(double))
+        # Smaller blocks where distances are so dear that a pair of them would keep Ctrl-C waiting.
+        cdef Index longest = min(tiles.width, 16 * max(1, <Index>sqrt(2e6 / (tiles.cost + 1))))
+        self.parts = <Block*>self.take(len(sizes) + tiles.n // longest, sizeof(Block))
+        self.cut(longest)
+        self.reports = <double*>self.take(self.n_parts * tiles.width, sizeof(double))
 
-    cdef void cut(self) noexcept:
+    cdef void cut(self, Index longest) noexcept:
         cdef Index start = 0, stop, first, last, n = self.tiles.n
         while start < n:
             first = last = self.cluster_at[start]
-            stop = min(start + BLOCK, self.edges[first + 1])
+            stop = min(start + longest, self.edges[first + 1])
             if start == self.edges[first]:
-                while stop < n and self.edges[self.cluster_at[stop] + 1] <= start + BLOCK:
+                while stop < n and self.edges[self.cluster_at[stop] + 1] <= start + longest:
                     last += 1
                     stop = self.edges[last + 1]
             self.parts[self.n_parts] = Block(start, stop, first, last - first + 1)
@@ -83,7 +88,7 @@ cdef class Sweep(Arena):
             self.tiles.check()
             for other in range(self.held, self.n_parts):
                 for place in range(block.start, block.stop):
-                    self.meet(place, self.parts[other], self.reports[other * BLOCK + place - block.start])
+                    self.meet(place, self.parts[other], self.reports[other * self.tiles.width + place - block.start])
 
     cdef inline void meet(self, Index place, Block block, double number) noexcept nogil:
         """Tell a row its summed distance to a block of one cluster, or its least mean to one of several."""
@@ -106,7 +111,7 @@ cdef class Sweep(Arena):
         cdef Block held = self.parts[self.held], block = self.parts[other]
         cdef Index width = held.stop - held.start, first = block.start, count, i
         cdef double[BLOCK] lane_totals, row_totals
-        cdef double* report = self.reports + other * BLOCK
+        cdef double* report = self.reports + other * self.tiles.width
         cdef double* tile
         for i in range(width):
             lane_totals[i], report[i] = 0, INFINITY

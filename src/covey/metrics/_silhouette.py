@@ -12,7 +12,7 @@ from covey._core.params import ARRAY_LIKE, CALLABLE, NONE, RANDOM_STATE, check_p
 from covey._core.random import Seed, random_stream
 from covey._core.validation import check_rows
 from covey._spatial.metrics import METRICS, Metric, callable_tiles, tiles_among, warn_if_not_boolean
-from covey.metrics._cluster_distances import BLOCK_ROWS, from_matrix, from_tiles
+from covey.metrics._cluster_distances import block_rows, from_matrix, from_tiles
 
 _CONSTRAINTS = {"X": ARRAY_LIKE, "labels": ARRAY_LIKE, "metric": one_of(*METRICS, "precomputed") | CALLABLE}
 _SAMPLING = {"sample_size": integer(1) | NONE, "random_state": RANDOM_STATE}
@@ -102,7 +102,7 @@ def _silhouettes(X: Data, rows: Rows, labels: Data, metric: Metric, kwds: dict[s
         within, nearest = _from_precomputed(rows, clusters, sizes)
     else:
         params = {name: value for name, value in kwds.items() if name not in _WITHOUT_EFFECT}
-        width = min(BLOCK_ROWS, rows.n)
+        width = block_rows(rows.n, rows.d)
         if callable(metric):
             tiles = callable_tiles(X, metric, params, width)
         else:
