@@ -54,14 +54,12 @@ def lloyd_by_definition(X, centres, steps, weights=None):
 
 
 def silhouettes_by_definition(distances, labels):
-    values = np.zeros(len(labels))
-    for i, own in enumerate(labels):
-        mates = (labels == own) & (np.arange(len(labels)) != i)
-        if mates.any():
-            a = distances[i, mates].mean()
-            b = min(distances[i, labels == other].mean() for other in set(labels) - {own})
-            values[i] = (b - a) / max(a, b) if max(a, b) else 0
-    return values
+    members = np.equal.outer(labels, np.unique(labels))
+    others = np.where(np.eye(len(labels), dtype=bool), 0, distances)
+    sums, sizes = others @ members, members.sum(axis=0)
+    mates = members @ sizes - 1
+    a, b = sums[members] / np.maximum(mates, 1), np.where(members, np.inf, sums / sizes).min(axis=1)
+    return np.divide(b - a, np.maximum(a, b), out=np.zeros(len(labels)), where=(mates > 0) & (a != b))
 
 
 def assert_identical(ours, theirs):

@@ -34,6 +34,7 @@ FUNCTIONS = {
     "k_means": lambda X: k_means(X, 4, max_iter=5, random_state=0),
     "kmeans_plusplus": lambda X: kmeans_plusplus(X, 30, random_state=0),
     "silhouette_samples": lambda X: [silhouette_samples(X, _some_labels(X))],
+    "silhouette_samples-clustered": lambda X: [silhouette_samples(X, k_means(X, 12, random_state=0)[1])],
     "silhouette_score": lambda X: [silhouette_score(X, _some_labels(X), metric="cosine")],
 }
 

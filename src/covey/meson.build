@@ -4,17 +4,23 @@ if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma']
   instruction_sets += {
     'avx2': avx2,
-    # GCC 12's own AVX-512 header sets off its warning about uninitialised values.
-    'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mavx512bw', '-Wno-uninitialized', '-Wno-maybe-uninitialized'],
+    'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mavx512bw'],
   }
 endif
+
+# No vector crosses a build's boundary, and GCC 12's own AVX-512 header sets off the other two.
+quiet = meson.get_compiler('cpp').get_supported_arguments(
+  '-Wno-psabi',
+  '-Wno-uninitialized',
+  '-Wno-maybe-uninitialized',
+)
 
 vector_builds = []
 foreach name, flags : instruction_sets
   vector_builds += static_library(
     'kernels_' + name,
     '_simd/kernels.cpp',
-    cpp_args: flags + [f'-DCOVEY_TABLE=@name@_kernels', f'-DCOVEY_NAME="@name@"', '-Wno-psabi'],
+    cpp_args: flags + quiet + [f'-DCOVEY_TABLE=@name@_kernels', f'-DCOVEY_NAME="@name@"'],
     gnu_symbol_visibility: 'hidden',
   )
 endforeach
@@ -84,6 +90,7 @@ py.install_sources(
   'cluster/_seeding.py',
   'cluster/_ties.py',
   'metrics/__init__.py',
+  'metrics/_centroids.py',
   'metrics/_silhouette.py',
   subdir: 'covey',
   preserve_path: true,

@@ -32,6 +32,25 @@ def test_by_definition(sizes, d, metric, frame, seed):
     assert_allclose(silhouette_samples(X, labels, metric=metric), expected, atol=1e-12)
 
 
+@given(
+    st.sampled_from([1, 2, 9, 40]),
+    st.integers(2, 25),
+    st.sampled_from(["euclidean", "cosine"]),
+    st.sampled_from([0, 1.7e9]),
+    st.sampled_from([np.asarray, sp.csr_array]),
+    st.integers(0, 1000),
+)
+def test_real_clusters_where_centroids_spare_distances(d, k, metric, offset, form, seed):
+    X = blobs(1100, d + (metric == "cosine"), centres=k, seed=seed) + offset * (metric == "euclidean")
+    labels = cdist(X, X[:k], metric).argmin(axis=1)
+    labels[-1], labels[-20:-1] = k, labels[:19]  # a cluster of one, and some strays
+    zero = np.arange(1100) % 97 == 0 if metric == "cosine" else np.zeros(1100, bool)
+    distances = cdist(X, X, metric)
+    X[zero], distances[zero], distances[:, zero] = 0, 1, 1
+    expected = silhouettes_by_definition(distances, labels)
+    assert_allclose(silhouette_samples(form(X), labels, metric=metric), expected, atol=1e-9 if d == 1 else 1e-11)
+
+
 def test_many_rows():
     X, labels = blobs(9000, 9), np.random.default_rng(0).zipf(1.5, 9000) % 400
     assert_allclose(silhouette_samples(X, labels), sklearn.metrics.silhouette_samples(X, labels), atol=1e-12)

@@ -60,4 +60,4 @@ cdef int parallel(Task task, void* job, Index count, int threads) except -1:
     cdef bint finished, main = <unsigned long>PyThread_get_thread_ident() == main_thread
     with nogil:
         finished = run_tasks(task, job, count, threads, interrupted if main else never)
-    return 0 if finished else -1
+    return PyErr_CheckSignals() if finished else -1  # for loops of jobs too short to be polled

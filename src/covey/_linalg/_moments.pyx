@@ -1,8 +1,10 @@
-"""Column means and variances."""
+"""Means and variances of columns."""
+
+from libc.stdint cimport int32_t
 
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
-from covey._core._rows cimport Rows, read_row, stored_value
-from covey._simd._dispatch cimport Index, RowView, simd
+from covey._core._rows cimport Rows, count_from, read_row, stored_value
+from covey._simd._dispatch cimport Index, RowView, simd, sum_size
 
 import numpy as np
 
@@ -59,6 +61,34 @@ def column_means(Rows rows):
     cdef Job job = Job(&rows.view, NULL, &out[0, 0], 1 + (1 << 20) // rows.d, out.shape[1], 0)
     parallel(add_block, &job, ceil_div(rows.n, job.block), 1)
     return totals[0, :rows.d] / rows.n
+
+
+cdef struct Grouping:
+    const RowView* view
+    const int32_t* groups
+    const double* weights
+    double* sums
+
+
+cdef void add_to_groups(void* pointer, Index task, int worker) noexcept nogil:
+    cdef Grouping* job = <Grouping*>pointer
+    cdef Index[256] ids
+    cdef Index first = 256 * task, count = min(256, job.view.n - first)
+    count_from(first, count, ids)
+    simd.accumulate(job.view, ids, job.groups + first, job.weights + first, count, job.sums)
+
+
+def group_means(Rows rows, const int32_t[::1] groups, Index k, weights=None):
+    """Return the weighted mean of each of `k` groups of rows, and its weight. A mean of no weight is zero."""
+    means, totals = np.zeros((k, rows.d)), np.empty(k)
+    cdef double[:, ::1] sums = np.zeros((k, sum_size(rows.d))), out = means
+    cdef const double[::1] row_weights = np.ones(rows.n) if weights is None else weights
+    cdef Grouping job = Grouping(&rows.view, &groups[0], &row_weights[0], &sums[0, 0])
+    cdef Index j
+    parallel(add_to_groups, &job, ceil_div(rows.n, 256), 1)
+    for j in range(k):
+        totals[j] = simd.divide(&sums[j, 0], 1, 0, rows.d, &out[j, 0])
+    return means, totals
 
 
 def column_variances(Rows rows):

@@ -78,5 +78,6 @@ Index loosen_groups(const float* upper, float* lower, Index count, Index stride,
 
 // Lists the rows whose labels differ. Both arrays are padded to whole vectors.
 Index list_changes(const int32_t* before, const int32_t* after, Index count, int32_t* changed) {
-    return list_unproven(count, changed, [=](Index i) { return set_lanes(load<Ints>(before + i) == load<Ints>(after + i)); });
+    const auto same = [=](Index i) { return set_lanes(load<Ints>(before + i) == load<Ints>(after + i)); };
+    return list_unproven(count, changed, same);
 }

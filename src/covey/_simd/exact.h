@@ -25,7 +25,7 @@ double largest(const char* data, Index count, bool single) {
 
 // out[i] = squared distance, by direct differences, from dense row ids[i] to points[targets[i]],
 // or to points[0] when `targets` is null, or to zero when `points` is.
-void pair_distances(const RowView* view, const Index* ids, const double* points, const int32_t* targets,
+FLATTEN void pair_distances(const RowView* view, const Index* ids, const double* points, const int32_t* targets,
                     Index count, double* out) {
     const Index d = view->d;
     with_reader(view, [=](auto reader) {
@@ -53,7 +53,7 @@ void pair_distances(const RowView* view, const Index* ids, const double* points,
 }
 
 // out[i] = CSR row ids[i] times `columns`, which is d x width, with width a whole number of vectors.
-void sparse_dots(const RowView* rows, const Index* ids, Index count, const double* columns, Index width,
+FLATTEN void sparse_dots(const RowView* rows, const Index* ids, Index count, const double* columns, Index width,
                  double* out) {
     constexpr int N = LANES<double>;
     const RowView view = *rows;
@@ -96,7 +96,7 @@ void rank_scores(double* dots, Index count, Index width, const double* norms, In
 
 // Adds x - origin and its square, for consecutive dense rows, to arrays padded to four columns.
 // A null origin is zero.
-void moments(const RowView* view, Index first, Index count, const double* origin, double* sums,
+FLATTEN void moments(const RowView* view, Index first, Index count, const double* origin, double* sums,
              double* squares) {
     with_reader(view, [=](auto reader) {
         for (Index start = first; start < first + count; start += 8)
@@ -131,13 +131,13 @@ INLINE void add_compensated(double* to, V value) {
 }
 
 INLINE void add_weight(double* sum, double weight) {
-    const Quad<double> all = splat<Quad<double>>(weight), none = {}, second = {0, 1, 0, 0};
-    add_compensated(sum, all * Quad<double>{1, 0, 0, 0} + ((all > 0 ? second : none) - (all < 0 ? second : none)));
+    add_compensated(sum, weight);
+    sum[1] += __builtin_copysign(__builtin_fabs(weight) > 0 ? 1.0 : 0.0, weight);
 }
 
 // Adds weights[i] times row ids[i], dense or CSR, to compensated sum number targets[i].
 // With the opposite weight, a row leaves a sum without a trace.
-void accumulate(const RowView* view, const Index* ids, const int32_t* targets, const double* weights,
+FLATTEN void accumulate(const RowView* view, const Index* ids, const int32_t* targets, const double* weights,
                 Index count, double* sums) {
     const Index d = view->d;
     if (view->indptr) {
@@ -153,20 +153,14 @@ void accumulate(const RowView* view, const Index* ids, const int32_t* targets, c
         return;
     }
     with_reader(view, [=](auto reader) {
-        in_steps<4>(0, count, [&](Index first, auto size) {
-            // All the addresses come first: some processors hold each load until earlier stores have theirs.
-            double* to[size.value];
-            UNROLL for (int r = 0; r < size.value; ++r) {
-                to[r] = sums + targets[first + r] * sum_size(d);
-                prefetch_row(reader.view, ids[lesser(first + r + 12, count - 1)]);
-            }
-            UNROLL for (int r = 0; r < size.value; ++r) {
-                const auto row = reader[ids[first + r]];
-                const double weight = weights[first + r];
-                for_quads(0, d, [&](Index j, auto read) { add_compensated(to[r] + 8 + 2 * j, read(row) * weight); });
-                add_weight(to[r], weight);
-            }
-        });
+        for (Index i = 0; i < count; ++i) {
+            const auto row = reader[ids[i]];
+            const double weight = weights[i];
+            double* sum = sums + targets[i] * sum_size(d);
+            prefetch_row(reader.view, ids[lesser(i + 12, count - 1)]);
+            for_quads(0, d, [&](Index j, auto read) { add_compensated(sum + 8 + 2 * j, read(row) * weight); });
+            add_weight(sum, weight);
+        }
     });
 }
 

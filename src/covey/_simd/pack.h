@@ -28,7 +28,7 @@ INLINE Index single_columns(const RowView& view, Frame frame) {
 
 // Writes whole panels, repeating the last row as needed, and their norms unless `norms` is null.
 template <class T>
-void pack(const RowView* view, const Index* ids, Index count, Frame frame, T* panels, T* norms) {
+FLATTEN void pack(const RowView* view, const Index* ids, Index count, Frame frame, T* panels, T* norms) {
     constexpr int N = sizeof(T) == 4 ? LANES<float> : 4;
     const Index d = view->d, padded = (count + PANEL<T> - 1) / PANEL<T> * PANEL<T>;
     const Index quick = sizeof(T) == 4 ? single_columns(*view, frame) : 0;
@@ -46,7 +46,7 @@ void pack(const RowView* view, const Index* ids, Index count, Frame frame, T* pa
                     UNROLL for (int c = 0; c < 4; ++c)
                         store(out + (j + c) * PANEL<T>, mul_add(columns[c], scale, splat<Floats>(origin[c])));
                 }
-            for_quads(quick, d, [&](Index j, auto read) __attribute__((always_inline)) {
+            for_quads(quick, d, [&](Index j, auto read) {
                 const Quad<double> origin = read(point(frame.origin));
                 typename VectorOf<T, N>::Type columns[4];
                 across_lanes(columns, [&](int r) {
@@ -64,7 +64,7 @@ void pack(const RowView* view, const Index* ids, Index count, Frame frame, T* pa
 // Writes rows one after another, and their squared norms unless `norms` is null. `stride` is at
 // least d rounded up to four; the columns past that are left alone.
 template <class T>
-void shift(const RowView* view, const Index* ids, Index count, Frame frame, T* out, Index stride, T* norms) {
+FLATTEN void shift(const RowView* view, const Index* ids, Index count, Frame frame, T* out, Index stride, T* norms) {
     constexpr int N = LANES<double> > 4 ? LANES<double> : 4;
     using Narrowed = typename VectorOf<T, N>::Type;
     const Index d = view->d;

@@ -76,7 +76,8 @@ struct Prefetcher {
         const Index bytes = view->column_stride <= 8 ? view->d * view->column_stride : 0;
         for (; rows && count; --rows, --count, ++ids) {
             prefetch_row(*view, *ids);
-            for (Index at = 64; at < bytes - 16; at += 64) __builtin_prefetch(view->data + *ids * view->row_stride + at);
+            const char* start = view->data + *ids * view->row_stride;
+            for (Index at = 64; at < bytes - 16; at += 64) __builtin_prefetch(start + at);
         }
     }
 };

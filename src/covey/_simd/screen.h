@@ -11,6 +11,7 @@ struct ErrorModel {
 
     template <class V>
     INLINE V slack(V squared, V norm) const {
+        if (gram == 0) return splat<V>(UNDERFLOW);
         return gram * lesser(2 * (norm + largest_norm), 6 * norm + 3 * squared) + UNDERFLOW;
     }
     // `moved` bounds how far rounding has moved the row and the centre together.

@@ -138,7 +138,8 @@ bool gram_tile(const Tile* tile, bool single, bool root, double scale, double* l
     return (single ? gram_tile_of<float> : gram_tile_of<double>)(*tile, root, scale, limits);
 }
 
-// Adds each of `n_rows` rows of a tile to `lane_totals`, and writes its own sum to `row_totals`.
+// Adds each of `n_rows` rows of a tile to `lane_totals`, unless that is null, and writes its own
+// sum to `row_totals`.
 void add_rows(const double* tile, Index n_rows, Index n_lanes, Index stride, double* lane_totals,
               double* row_totals) {
     constexpr int N = LANES<double>;
@@ -148,19 +149,19 @@ void add_rows(const double* tile, Index n_rows, Index n_lanes, Index stride, dou
         const double* values = tile + row * stride;
         Doubles sums[size.value] = {};
         for (Index lane = 0; lane < whole; lane += N) {
-            Doubles total = load<Doubles>(lane_totals + lane);
+            Doubles total = {};
             UNROLL for (int m = 0; m < size.value; ++m) {
                 const Doubles value = load<Doubles>(values + m * stride + lane);
                 sums[m] = mul_add(value, one, sums[m]);
                 total += value;
             }
-            store(lane_totals + lane, total);
+            if (lane_totals) store(lane_totals + lane, load<Doubles>(lane_totals + lane) + total);
         }
         UNROLL for (int m = 0; m < size.value; ++m) row_totals[row + m] = sum_lanes(sums[m]);
     });
     for (Index lane = whole; lane < n_lanes; ++lane)
         for (Index row = 0; row < n_rows; ++row) {
-            lane_totals[lane] += tile[row * stride + lane];
+            if (lane_totals) lane_totals[lane] += tile[row * stride + lane];
             row_totals[row] += tile[row * stride + lane];
         }
 }

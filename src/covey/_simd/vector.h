@@ -15,6 +15,8 @@ constexpr int VECTOR_BYTES = 16;
 #endif
 
 #define INLINE inline __attribute__((always_inline))
+// A lambda that is left as a call reloads what it captured after every store.
+#define FLATTEN __attribute__((flatten))
 #define UNROLL _Pragma("GCC unroll 16")
 
 template <class T, int N>

@@ -9,7 +9,7 @@ cdef class Tiles(Arena):
     cdef Index stride  # between the rows of a tile
     cdef double cost  # of one distance, in cycles
     cdef int threads
-    cdef const Index* held
+    cdef Index* held
     cdef Index n_held
     cdef double* room
 

@@ -50,12 +50,14 @@ cdef class Tiles(Arena):
         self.n, self.height, self.width, self.cost = n, round_up(min(height, n), 4), width, cost
         self.stride = round_up(width, 32) + 8  # not a power of two, so rows fall in different cache sets
         self.threads = threads_for(n * (width + 8) * cost)
+        self.held = <Index*>self.take(width, sizeof(Index))
         self.room = <double*>self.take(self.threads * self.height * self.stride, sizeof(double))
         return 0
 
     cdef int hold(self, const Index* ids, Index count) except -1:
         """Make these rows of the second set the columns of the tiles to come."""
-        self.held, self.n_held = ids, count
+        self.n_held = count
+        memcpy(self.held, ids, count * sizeof(Index))
         return 0
 
     cdef double* compute(self, const Index* ids, Index count, int worker) noexcept nogil:
@@ -92,7 +94,7 @@ cdef class DerivedTiles(Tiles):
         self.n, self.height, self.stride, self.cost = source.n, source.height, source.stride, source.cost
 
     cdef int hold(self, const Index* ids, Index count) except -1:
-        Tiles.hold(self, ids, count)
+        self.held, self.n_held = self.source.held, count
         return self.source.hold(ids, count)
 
 

@@ -37,8 +37,10 @@ _DENSE_ENOUGH = 0.2  # the share of stored values from which sparse rows are qui
 
 
 def tiles_among(rows: Rows, metric: str, params: dict[str, Any], width: int) -> Tiles:
-    """Return tiles of distances from `rows` to at most `width` of themselves at a time."""
-    metric, params = _simplest_form(metric, params)
+    """Return tiles of distances from `rows` to at most `width` of themselves at a time.
+
+    The metric must be in its `simplest_form`.
+    """
     if rows.sparse and metric not in (*SPARSE_METRICS, "cosine"):
         raise TypeError(f"The metric {metric!r} needs dense rows; X is sparse. Pass X.toarray().")
     if rows.sparse and rows.width > _DENSE_ENOUGH * rows.d:
@@ -50,7 +52,8 @@ def tiles_among(rows: Rows, metric: str, params: dict[str, Any], width: int) -> 
     return _own_tiles(rows, metric, params, width) or _scipy_tiles(rows, metric, params, width)
 
 
-def _simplest_form(metric: str, params: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def simplest_form(metric: str, params: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Return the plainest name for a metric, and the parameters that it still needs."""
     params = {name: value for name, value in params.items() if value is not None}
     if metric == "nan_euclidean":
         params.pop("copy", None)

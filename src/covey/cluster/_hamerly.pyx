@@ -9,12 +9,14 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from covey._core._pool cimport ceil_div, parallel, round_up
-from covey._core._rows cimport Rows
+from covey._core._rows cimport Rows, count_from
 from covey._simd._dispatch cimport Drift, Index, simd
 from covey._spatial._centres cimport BATCH, CentreSearch, Nearest, rounded_down
 from covey._spatial._dense_centres cimport DenseSearch
 from covey._spatial._tiles cimport Tiles
 from covey.cluster._assignment cimport Assignment, Move
+
+import numpy as np
 
 from covey._spatial._dense_tiles import DenseTiles
 
@@ -36,6 +38,7 @@ cdef class Hamerly(Assignment):
     cdef float longest  # drift
     cdef bint surveyed  # whether distances among the centres are used
     cdef bint by_cluster  # whether the shortlists repay sorting the rows
+    cdef double[:, ::1] centres  # a copy, at the one address that `gaps` knows
     cdef Tiles gaps
     cdef Index* centre_ids
     cdef float* radii  # for each worker
@@ -48,22 +51,23 @@ cdef class Hamerly(Assignment):
         # Long blocks gather enough rows of each cluster to fill panels.
         Assignment.__init__(self, search, min(max(128 * search.k, 4096), 1 << 17), 16)
         self.doubtful = <int32_t*>self.take(search.threads * 2 * self.block, sizeof(int32_t))
-        cdef Index j
         self.lower = <float*>self.take(self.n + 16, sizeof(float))
         self.effects = <Drift*>self.take(self.k, sizeof(Drift))
         self.surveyed = not search.rows.sparse and self.n >= max(ROWS_PER_CENTRE * self.k, 4096)
         if self.surveyed:
+            self.centres = np.empty((self.k, search.rows.d))
+            copy = Rows(self.centres.base, False)
+            self.gaps = DenseTiles(copy, copy, "sqeuclidean", self.k, False)
             self.list_room = min(self.k // 2, 256, 4 * self.n // self.k)
             self.radii = <float*>self.zeros(search.threads * round_up(self.k, 16), sizeof(float))
             self.shortlists = <int32_t*>self.take(self.k * self.list_room, sizeof(int32_t))
             self.list_sizes = <int32_t*>self.take(self.k, sizeof(int32_t))
             self.sorting = <int32_t*>self.take(search.threads * (3 * self.block + self.k + 1), sizeof(int32_t))
             self.centre_ids = <Index*>self.take(self.k, sizeof(Index))
-            for j in range(self.k):
-                self.centre_ids[j] = j
+            count_from(0, self.k, self.centre_ids)
 
     cdef int prepare(self) except -1:
-        cdef Index j, fastest = 0
+        cdef Index d = self.search.rows.d, j, fastest = 0
         cdef float runner_up = 0
         cdef double spared = 0
         if not self.bounded:
@@ -75,13 +79,12 @@ cdef class Hamerly(Assignment):
         for j in range(self.k):
             self.effects[j] = Drift(self.drifts[j], runner_up if j == fastest else self.longest, INFINITY, 0)
         if self.surveyed:
-            centres = Rows((<DenseSearch>self.search).centres.base)
-            self.gaps = DenseTiles(centres, centres, "sqeuclidean", self.k, False)
+            memcpy(&self.centres[0, 0], &(<DenseSearch>self.search).centres[0, 0], self.k * d * sizeof(double))
             self.gaps.hold(self.centre_ids, self.k)
             parallel(survey_task, <void*>self, ceil_div(self.k, self.gaps.height), self.gaps.threads)
             for j in range(self.k):
                 spared += self.k - self.list_sizes[j] if self.list_sizes[j] else 0
-            self.by_cluster = spared / self.k * (centres.d + 4) > WORTH_SORTING
+            self.by_cluster = spared / self.k * (d + 4) > WORTH_SORTING
         return 0
 
     cdef void sample_radii(self, Index first, Index count, int worker) noexcept nogil:

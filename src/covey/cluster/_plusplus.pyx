@@ -4,7 +4,6 @@ One cheap pass bounds every candidate's gain from above and marks the rows that 
 Only candidates that could be best are then measured exactly, and only on their marked rows.
 """
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
@@ -178,5 +177,4 @@ cdef class Seeder(Arena):
         self.adopt()
         for i in range(draws.shape[0]):
             seeds[i + 1] = self.add_best(&draws[i, 0], &bounds[0])
-            PyErr_CheckSignals()
         return result

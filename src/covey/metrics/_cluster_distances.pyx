@@ -26,6 +26,11 @@ def block_rows(n, d):
     return min(n, BLOCK if d <= 24 and n > 16 * BLOCK else BLOCK // 2)
 
 
+cdef Index longest_block(Tiles tiles) noexcept:
+    """Less than the tiles' width where distances are so dear that a task would keep Ctrl-C waiting."""
+    return min(tiles.width, 16 * max(1, <Index>sqrt(2e6 / (tiles.cost + 1))))
+
+
 cdef struct Block:
     Index start, stop  # places in the sorted order
     Index cluster, n_clusters
@@ -54,8 +59,7 @@ cdef class Sweep(Arena):
         self.cluster_at = labels[self.order]
         self.edges = np.concatenate([[0], np.cumsum(sizes)])
         self.within, self.nearest, self.pending = np.zeros(tiles.n), np.full(tiles.n, np.inf), np.zeros(tiles.n)
-        # Smaller blocks where distances are so dear that a pair of them would keep Ctrl-C waiting.
-        cdef Index longest = min(tiles.width, 16 * max(1, <Index>sqrt(2e6 / (tiles.cost + 1))))
+        cdef Index longest = longest_block(tiles)
         self.parts = <Block*>self.take(len(sizes) + tiles.n // longest, sizeof(Block))
         self.cut(longest)
         self.reports = <double*>self.take(self.n_parts * tiles.width, sizeof(double))
@@ -76,19 +80,25 @@ cdef class Sweep(Arena):
     cdef inline double size(self, Index cluster) noexcept nogil:
         return self.edges[cluster + 1] - self.edges[cluster]
 
-    cdef run(self):
+    cdef run(self, bint own_only):
+        """Meet every pair of blocks, or only those that share a cluster. Returns both figures."""
         cdef Block block
-        cdef Index other, place
+        cdef Index other, place, stop = 0
         cdef double work
         for self.held in range(self.n_parts):
             block = self.parts[self.held]
-            work = self.tiles.cost * (block.stop - block.start) * (self.tiles.n - block.start)
+            while stop < self.n_parts and (not own_only or self.parts[stop].cluster <= block.cluster):
+                stop += 1
+            work = self.tiles.cost * (block.stop - block.start) * (self.parts[stop - 1].stop - block.start)
             self.tiles.hold(&self.order[block.start], block.stop - block.start)
-            parallel(pair_task, <void*>self, self.n_parts - self.held, min(self.tiles.threads, threads_for(work)))
+            parallel(pair_task, <void*>self, stop - self.held, min(self.tiles.threads, threads_for(work)))
             self.tiles.check()
-            for other in range(self.held, self.n_parts):
+            for other in range(self.held, stop):
                 for place in range(block.start, block.stop):
                     self.meet(place, self.parts[other], self.reports[other * self.tiles.width + place - block.start])
+        within, nearest = np.empty(self.tiles.n), np.empty(self.tiles.n)
+        within[self.order], nearest[self.order] = self.within, self.nearest
+        return within, nearest
 
     cdef inline void meet(self, Index place, Block block, double number) noexcept nogil:
         """Tell a row its summed distance to a block of one cluster, or its least mean to one of several."""
@@ -162,11 +172,47 @@ cdef class Sweep(Arena):
 
 def from_tiles(Tiles tiles, labels, sizes):
     """Return both figures. `labels` count from zero, and `sizes` are their counts."""
-    cdef Sweep sweep = Sweep(tiles, labels, sizes)
-    sweep.run()
-    within, nearest = np.empty(tiles.n), np.empty(tiles.n)
-    within[sweep.order], nearest[sweep.order] = sweep.within, sweep.nearest
-    return within, nearest
+    return Sweep(tiles, labels, sizes).run(False)
+
+
+def sums_within(Tiles tiles, labels, sizes):
+    """Return the first figure alone."""
+    return Sweep(tiles, labels, sizes).run(True)[0]
+
+
+cdef struct GroupJob:
+    void* tiles
+    const Index* ids
+    Index count
+    double* sums
+
+
+cdef void group_task(void* pointer, Index task, int worker) noexcept nogil:
+    cdef GroupJob* job = <GroupJob*>pointer
+    cdef Index height = (<Tiles>job.tiles).height, first = task * height, count = min(height, job.count - first), i
+    cdef double[BLOCK] totals
+    cdef const double* tile = (<Tiles>job.tiles).compute(job.ids + first, count, worker)
+    simd.add_rows(tile, count, (<Tiles>job.tiles).n_held, (<Tiles>job.tiles).stride, NULL, totals)
+    for i in range(count):
+        job.sums[first + i] += totals[i]
+
+
+def sums_to_group(Tiles tiles, const Index[::1] ids, const Index[::1] group):
+    """Return the summed distance from each of the rows `ids` to the rows `group`."""
+    result = np.zeros(ids.shape[0])
+    cdef double[::1] sums = result
+    cdef GroupJob job = GroupJob(<void*>tiles, &ids[0], ids.shape[0], &sums[0])
+    cdef Index first = 0, size
+    while job.count and first < group.shape[0]:
+        size = min(longest_block(tiles), group.shape[0] - first)
+        tiles.hold(&group[first], size)
+        parallel(
+            group_task, &job, ceil_div(job.count, tiles.height),
+            min(tiles.threads, threads_for(tiles.cost * size * job.count)),
+        )
+        tiles.check()
+        first += size
+    return result
 
 
 cdef struct MatrixJob:

@@ -11,7 +11,8 @@ from covey._core.base import public
 from covey._core.params import ARRAY_LIKE, CALLABLE, NONE, RANDOM_STATE, check_params, integer, one_of
 from covey._core.random import Seed, random_stream
 from covey._core.validation import check_rows
-from covey._spatial.metrics import METRICS, Metric, callable_tiles, tiles_among, warn_if_not_boolean
+from covey._spatial.metrics import METRICS, Metric, callable_tiles, simplest_form, tiles_among, warn_if_not_boolean
+from covey.metrics._centroids import centroids_may_help, cosine_distances, euclidean_distances
 from covey.metrics._cluster_distances import block_rows, from_matrix, from_tiles
 
 _CONSTRAINTS = {"X": ARRAY_LIKE, "labels": ARRAY_LIKE, "metric": one_of(*METRICS, "precomputed") | CALLABLE}
@@ -98,16 +99,13 @@ def _silhouettes(X: Data, rows: Rows, labels: Data, metric: Metric, kwds: dict[s
             f"The silhouette needs at least 2 clusters and fewer than rows; labels names {len(sizes)} "
             f"for {rows.n} rows."
         )
-    if metric == "precomputed":
+    params = {name: value for name, value in kwds.items() if name not in _WITHOUT_EFFECT}
+    if callable(metric):
+        within, nearest = from_tiles(callable_tiles(X, metric, params, block_rows(rows.n, rows.d)), clusters, sizes)
+    elif metric == "precomputed":
         within, nearest = _from_precomputed(rows, clusters, sizes)
     else:
-        params = {name: value for name, value in kwds.items() if name not in _WITHOUT_EFFECT}
-        width = block_rows(rows.n, rows.d)
-        if callable(metric):
-            tiles = callable_tiles(X, metric, params, width)
-        else:
-            tiles = tiles_among(rows.in_row_order(), metric, params, width)
-        within, nearest = from_tiles(tiles, clusters, sizes)
+        within, nearest = _from_rows(rows.in_row_order(), clusters, sizes, *simplest_form(metric, params))
     with np.errstate(divide="ignore", invalid="ignore"):
         own = within / (sizes[clusters] - 1)
         values = (nearest - own) / np.maximum(own, nearest)
@@ -118,6 +116,17 @@ def _silhouettes(X: Data, rows: Rows, labels: Data, metric: Metric, kwds: dict[s
 def _keeps_dtype(metric: Metric) -> bool:
     """Whether scikit-learn answers float32 with float32 for this metric."""
     return callable(metric) or metric in ("euclidean", "l2", "nan_euclidean", "cosine", "precomputed")
+
+
+def _from_rows(
+    rows: Rows, clusters: Indices, sizes: Indices, metric: str, params: dict[str, Any]
+) -> tuple[Floats, Floats]:
+    by_centroids = not params and centroids_may_help(rows, len(sizes))
+    if by_centroids and metric == "cosine":
+        return cosine_distances(rows, clusters, sizes)
+    tiles = tiles_among(rows, metric, params, block_rows(rows.n, rows.d))
+    pruned = euclidean_distances(rows, tiles, clusters, sizes) if by_centroids and metric == "euclidean" else None
+    return pruned or from_tiles(tiles, clusters, sizes)
 
 
 def _from_precomputed(distances: Rows, clusters: Indices, sizes: Indices) -> tuple[Floats, Floats]:
