@@ -12,6 +12,10 @@ from sklearn.datasets import load_iris, load_sample_image
 PEER = "aoclda"  # AMD's AOCL, the fastest other k-means that we know of
 LIBRARIES = ["covey", "sklearn", *([PEER] if importlib.util.find_spec(PEER) else [])]
 
+# Loaded here, once, so that each benchmark's forked process starts with them.
+for module in "covey.cluster", "covey.metrics", "sklearn.cluster":
+    importlib.import_module(module)
+
 
 def overlapping_groups(n, d, dtype):
     """Groups in a space of few directions, with noise in all. Made in parts, to keep the peak low."""

@@ -145,9 +145,8 @@ void nearest_to_strip(const float* panels, const float* norms, Index count, cons
 
 // For dense rows `ids`: an upper bound on the distance to the nearest of the ascending candidates,
 // a lower bound on that to the second nearest and, if the first is below the second, its label.
-// Outputs are written in whole vectors, and
-// `room` holds 64 packed rows. Up to four columns, direct differences cost no more than dot
-// products, and they stay sharp farther from the origin.
+// Outputs are written in whole vectors, and `room` holds 64 packed rows. Up to four columns, direct
+// differences cost no more than dot products, and they stay sharp farther from the origin.
 void nearest(const RowView* view, const Index* ids, Index count, Frame frame, const Table* table,
              const int32_t* candidates, Index n_candidates, float* room, int32_t* labels,
              float* upper, float* lower) {
