@@ -93,7 +93,7 @@ def draw_chart(figures):
         axes.scatter(ratios, heights, color=colour, marker=marker, s=28, label=data, zorder=2)
     axes.set_yticks(range(len(figures)), [title.replace("`", "") for title in figures])
     axes.set_xscale("log")
-    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50], [f"{tick}x" for tick in ticks])
+    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50, 100, 200, 500], [f"{tick}x" for tick in ticks])
     axes.set_xlabel("scikit-learn's time over covey's")
     axes.axvline(1, color="grey")
     axes.grid(color="0.9")
