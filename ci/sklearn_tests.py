@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 import sklearn
+from packaging.version import Version
 
 import covey
 
@@ -41,6 +42,13 @@ MODULES = {
     "metrics/cluster/tests/test_unsupervised.py": {"test_silhouette_reduce": PRIVATE_FUNCTION},
     "metrics/cluster/tests/test_common.py": {},
 }
+
+if Version(sklearn.__version__).release >= (1, 10):
+    MODULES["cluster/tests/test_k_means.py"] |= {
+        "test_kmeans_blas_limited_in_openmp_loop": "replaces one of scikit-learn's private functions",
+        "test_kmeans_plusplus_sparse_int64_indices": "expects 64-bit indices to be refused (docs/differences.md)",
+        "test_kmeans_tol_scaled_by_mean_feature_variance": PRIVATE_MEMBER,
+    }
 
 ROOT = Path(sklearn.__file__).parent
 

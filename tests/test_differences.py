@@ -109,6 +109,33 @@ def test_a_centre_without_rows_ends_within_the_data():
     assert X.min() <= model.cluster_centers_.min() <= model.cluster_centers_.max() <= X.max()
 
 
+def test_labels_follow_a_last_refill():
+    X = np.array([[26.0], [4.0], [25.0], [17.0], [12.0]])
+    model = KMeans(2, init=[[-4.0], [-18.0]]).fit(X, sample_weight=[0, 1, 2, 1, 2])
+    assert_allclose(model.cluster_centers_, [[18.2], [4]])
+    assert_array_equal(model.labels_, [0, 1, 0, 0, 0])
+    assert model.inertia_ == pytest.approx(170.8)
+
+
+@each_class
+def test_64_bit_indices(cls):
+    X = sp.csr_array(blobs(50, 3))
+    expected = cls(3, random_state=0).fit_predict(X)
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    assert_array_equal(cls(3, random_state=0).fit_predict(X), expected)
+
+
+def test_seeds_of_integer_rows_are_float64():
+    assert kmeans_plusplus(np.arange(20, dtype=np.uint8)[:, None], 3, random_state=0)[0].dtype == np.float64
+
+
+def test_a_start_is_drawn_again_when_it_misses_every_weighted_row():
+    X, weights = blobs(50_000, 2), np.zeros(50_000)
+    weights[7] = 1
+    model = MiniBatchKMeans(1, init_size=10, random_state=0).fit(X, sample_weight=weights)
+    assert_array_equal(model.cluster_centers_, X[[7]])
+
+
 @each_class
 def test_negative_weights_are_refused(cls):
     with pytest.raises(ValueError, match="negative"):
