@@ -131,7 +131,7 @@ def test_seeds_of_integer_rows_are_float64():
 
 def test_a_start_is_drawn_again_when_it_misses_every_weighted_row():
     X, weights = blobs(50_000, 2), np.zeros(50_000)
-    weights[7] = 1
+    X[7], weights[7] = [0.5, 2], 1  # values whose running mean needs no rounding
     model = MiniBatchKMeans(1, init_size=10, random_state=0).fit(X, sample_weight=weights)
     assert_array_equal(model.cluster_centers_, X[[7]])
 
