@@ -11,6 +11,7 @@ import os
 import pkgutil
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 import sklearn
@@ -20,7 +21,8 @@ import covey
 
 PRIVATE_FUNCTION = "calls only scikit-learn's private functions"
 PRIVATE_MEMBER = "reads a private attribute or method of the estimator"
-WORDING = "searches verbose output for its wording (docs/differences.md)"
+ANY_ALGORITHM = "expects an `algorithm` to be refused for some metric or input (docs/differences.md)"
+WORDING = "searches a message or verbose output for its wording (docs/differences.md)"
 
 # Each test module, with its exclusions and their reasons.
 MODULES = {
@@ -39,6 +41,29 @@ MODULES = {
         "test_kmeans_verbose": WORDING,
         "test_minibatch_declared_convergence": WORDING,
     },
+    "cluster/tests/test_dbscan.py": {},
+    "cluster/tests/test_hdbscan.py": {
+        "test_hdbscan_algorithms": ANY_ALGORITHM,
+        "test_hdbscan_cosine_metric_invalid_algorithm": ANY_ALGORITHM,
+        "test_hdbscan_sparse": ANY_ALGORITHM,
+        "test_hdbscan_tree_invalid_metric": ANY_ALGORITHM,
+        "test_hdbscan_default_copy_warning": "expects a warning about `copy` (docs/differences.md)",
+        "test_labelling_distinct": PRIVATE_MEMBER,
+    },
+    "neighbors/tests/test_lof.py": {
+        "test_lof": PRIVATE_MEMBER,
+        "test_lof_duplicate_samples": "expects huge factors, and a warning of them (docs/differences.md)",
+        "test_lof_precomputed": PRIVATE_MEMBER,
+        "test_novelty_errors": WORDING,
+    },
+    "neighbors/tests/test_neighbors.py": {
+        "test_auto_algorithm": PRIVATE_MEMBER,
+        "test_k_and_radius_neighbors_duplicates": "expects another order among ties (docs/differences.md)",
+        "test_neighbors_metrics": ANY_ALGORITHM,
+        "test_precomputed_sparse_invalid": "expects a graph without a diagonal to be refused (docs/differences.md)",
+        "test_unsupervised_inputs": "hands the model to scikit-learn's classifiers, which read private members",
+    },
+    "neighbors/tests/test_neighbors_pipeline.py": {},
     "metrics/cluster/tests/test_unsupervised.py": {"test_silhouette_reduce": PRIVATE_FUNCTION},
     "metrics/cluster/tests/test_common.py": {},
 }
@@ -66,6 +91,12 @@ def put_covey_in_place():
                     setattr(module, name, getattr(ours, name))
 
 
+def is_coveys(value):
+    """Whether this is one of covey's names, or a module that holds one."""
+    members = vars(value).values() if isinstance(value, ModuleType) else [value]
+    return any(str(getattr(member, "__module__", "")).startswith("covey") for member in members)
+
+
 def ignoring_wording(expectation):
     return lambda *args, match=None, **kwargs: expectation(*args, **kwargs)
 
@@ -85,7 +116,7 @@ class Plugin:
         if unused:
             raise pytest.UsageError(f"These exclusions name no test: {sorted(unused)}")
         for module in {item.module for item in items}:
-            if not any(getattr(value, "__module__", "").startswith("covey") for value in vars(module).values()):
+            if not any(is_coveys(value) for value in vars(module).values()):
                 raise pytest.UsageError(f"{module.__name__} uses nothing of covey's.")
 
 

@@ -31,9 +31,10 @@ static inline F shuffle(F a, F b, int picks) {
 static inline __v16si madd(__v32hi a, __v32hi b) {
     LANEWISE(__v16si, 16, a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1]);
 }
-static inline unsigned signs(__v16si a) {
+template <class V>
+static inline unsigned signs(V a) {
     unsigned bits = 0;
-    for (int i = 0; i < 16; ++i) bits |= (a[i] < 0) << i;
+    for (unsigned i = 0; i < sizeof a / sizeof a[0]; ++i) bits |= (a[i] < 0) << i;
     return bits;
 }
 }  // namespace emulated
@@ -53,6 +54,7 @@ static inline unsigned signs(__v16si a) {
 #define _mm512_min_pd(a, b) ((a) < (b) ? (a) : (b))
 #define _mm512_min_ps(a, b) ((a) < (b) ? (a) : (b))
 #define _mm512_movepi32_mask(a) emulated::signs((__v16si)(a))
+#define _mm512_movepi64_mask(a) emulated::signs((__v8di)(a))
 #define _mm512_rsqrt14_pd emulated::rsqrt14
 #define _mm512_shuffle_ps emulated::shuffle
 #define _mm512_sqrt_ps emulated::sqrt

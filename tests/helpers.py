@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
@@ -26,6 +27,47 @@ def documents(n, d, words=12, seed=0):
     X = sp.csr_array((rng.random(n * words) + 0.1, places), shape=(n, d))
     X.data /= np.sqrt(X.multiply(X).sum(axis=1)).repeat(np.diff(X.indptr))
     return X
+
+
+def awkward_rows(kind, n, d, seed):
+    """Rows of one of the kinds that trip up neighbour searches."""
+    rng, X = np.random.default_rng(seed), blobs(n, d, seed=seed)
+    return {
+        "plain": lambda: X,
+        "single": lambda: X.astype(np.float32),
+        "grid": lambda: rng.integers(0, 2 + 30 // d**2, (n, d)).astype(float),
+        "decimal": lambda: np.round(X, 1),
+        "repeated": lambda: X[(rng.random(n) ** 4 * n / 3).astype(int)],
+        "far": lambda: np.round(X * 64) / 64 + 1.7e9,
+        "far apart": lambda: np.round(X * 64) / 64 + 1e9 * rng.integers(0, 3, (n, 1)),
+        "heavy tails": lambda: X / rng.normal(size=(n, 1)) ** 3,
+        "tiny": lambda: X * 2.0**-200,
+        "huge": lambda: X * 2.0**300,
+    }[kind]()
+
+
+AWKWARD = ["plain", "single", "grid", "decimal", "repeated", "far", "far apart", "heavy tails", "tiny", "huge"]
+SEEDS = st.integers(0, 2**31)
+awkward_data = st.builds(
+    awkward_rows, st.sampled_from(AWKWARD), st.integers(12, 500), st.sampled_from([1, 2, 3, 4, 7, 12, 32]), SEEDS
+)
+
+
+def distances_in_order(X, Y, metric="euclidean"):
+    """All the distances, summed column by column, so that ties are exactly those of the definition."""
+    X, Y = dense(X), dense(Y)
+    total = np.zeros((len(X), len(Y)))
+    for ours, theirs in zip(X.T, Y.T, strict=True):
+        gaps = np.abs(ours[:, None] - theirs)
+        total = np.maximum(total, gaps) if metric == "chebyshev" else total + gaps ** (1 + (metric == "euclidean"))
+    return np.sqrt(total) if metric == "euclidean" else total
+
+
+def nearest_by_definition(distances, k, skip_own=False):
+    order = np.argsort(distances, axis=1, kind="stable")
+    if skip_own:
+        order = order[order != np.arange(len(order))[:, None]].reshape(len(order), -1)
+    return np.take_along_axis(distances, order[:, :k], axis=1), order[:, :k]
 
 
 def dense(X):
@@ -71,7 +113,7 @@ def assert_equal_to_rounding(ours, theirs, rtol):
     """Integers must be equal, and floats within `rtol` of the largest of their array."""
     for a, b in zip(ours, theirs, strict=True):
         if np.asarray(b).dtype.kind == "f":
-            assert_allclose(a, b, rtol=0, atol=rtol * np.abs(b).max())
+            assert_allclose(a, b, rtol=0, atol=rtol * np.abs(b).max(initial=0))
         else:
             assert_array_equal(a, b)
 

@@ -1,27 +1,48 @@
 """Everything public. Whatever is listed here is held to the whole of tests/contract."""
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import clone
 
-from covey.cluster import KMeans, MiniBatchKMeans, k_means, kmeans_plusplus
+from covey.cluster import DBSCAN, HDBSCAN, KMeans, MiniBatchKMeans, dbscan, k_means, kmeans_plusplus
 from covey.metrics import silhouette_samples, silhouette_score
+from covey.neighbors import LocalOutlierFactor, NearestNeighbors, kneighbors_graph, radius_neighbors_graph
 
 ESTIMATORS = {
     "KMeans": KMeans(5, n_init=2, max_iter=20, random_state=0),
     "KMeans-many": KMeans(70, max_iter=8, random_state=0, algorithm="elkan"),
     "KMeans-cosine": KMeans(5, max_iter=20, random_state=0, metric="cosine"),
     "MiniBatchKMeans": MiniBatchKMeans(5, n_init=2, max_iter=3, random_state=0),
+    "DBSCAN": DBSCAN(2.1),
+    "DBSCAN-cosine": DBSCAN(0.03, metric="cosine"),
+    "HDBSCAN": HDBSCAN(8, store_centers="centroid"),
+    "HDBSCAN-cosine": HDBSCAN(8, metric="cosine"),
+    "LocalOutlierFactor": LocalOutlierFactor(novelty=True),
+    "NearestNeighbors": NearestNeighbors(radius=0.3),
 }
+
+
+def having(*names):
+    """The listed estimators that have these parameters or methods."""
+    return {key: model for key, model in ESTIMATORS.items() if all(hasattr(model, name) for name in names)}
+
 
 # The estimator checks fit as few as ten rows.
 FOR_ESTIMATOR_CHECKS = [
     KMeans(2, n_init=2, max_iter=5),
     KMeans(2, n_init=2, max_iter=5, metric="cosine"),
     MiniBatchKMeans(2, n_init=2, max_iter=5, batch_size=10),
+    DBSCAN(),
+    HDBSCAN(),
+    LocalOutlierFactor(5),
+    LocalOutlierFactor(5, novelty=True),
+    NearestNeighbors(),
 ]
 
 
 def expected_failed_checks(estimator):
+    if not hasattr(estimator, "random_state"):
+        return {}
     reason = "A random start is drawn differently from weighted rows than from repeated ones."
     return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
 
@@ -30,9 +51,16 @@ def _some_labels(X):
     return np.arange(np.shape(X)[0]) % 7
 
 
+def _parts(graph):
+    return [graph.data, graph.indices, graph.indptr]
+
+
 FUNCTIONS = {
     "k_means": lambda X: k_means(X, 4, max_iter=5, random_state=0),
     "kmeans_plusplus": lambda X: kmeans_plusplus(X, 30, random_state=0),
+    "dbscan": lambda X: dbscan(X, 4.1, p=1),
+    "kneighbors_graph": lambda X: _parts(kneighbors_graph(X, 3, mode="distance")),
+    "radius_neighbors_graph": lambda X: _parts(radius_neighbors_graph(X, 0.3, mode="distance")),
     "silhouette_samples": lambda X: [silhouette_samples(X, _some_labels(X))],
     "silhouette_samples-clustered": lambda X: [silhouette_samples(X, k_means(X, 12, random_state=0)[1])],
     "silhouette_score": lambda X: [silhouette_score(X, _some_labels(X), metric="cosine")],
@@ -44,22 +72,37 @@ SLOW_CALLS = {
     "KMeans-narrow": lambda X: KMeans(400_000, init=X[:400_000, :8]).fit(X[:, :8]),
     "MiniBatchKMeans": lambda X: MiniBatchKMeans(200_000, init=X[:200_000]).partial_fit(X),
     "kmeans_plusplus": lambda X: kmeans_plusplus(X, 50_000),
+    "DBSCAN": lambda X: DBSCAN(2).fit(X),
+    "HDBSCAN": lambda X: HDBSCAN(metric="canberra").fit(X),
+    "LocalOutlierFactor": lambda X: LocalOutlierFactor().fit(X[:, :24]),
+    "NearestNeighbors": lambda X: NearestNeighbors(p=3).fit(X).kneighbors(X[::2]),
     "silhouette_samples": FUNCTIONS["silhouette_samples"],
 }
 
 NAMES = [*ESTIMATORS, *FUNCTIONS]
-METHODS = ("predict", "transform", "score")
+METHODS = ("predict", "transform", "score", "score_samples", "decision_function", "kneighbors")
 
 
 def fitted_attributes(model):
     names = (name for name in vars(model) if name.endswith("_") and not name.startswith("_"))
-    return {name: getattr(model, name) for name in sorted(names) if name != "feature_names_in_"}
+    return {name: _plain(getattr(model, name)) for name in sorted(names) if name != "feature_names_in_"}
+
+
+def _plain(value):
+    """Copies of the input's rows take its form, which the comparisons leave aside."""
+    return value.toarray() if sp.issparse(value) else value
 
 
 def outputs(model, X):
     """All that a fitted model has to say about X."""
+    attributes = fitted_attributes(model)
+    if "components_" in attributes:
+        attributes["components_"] = attributes["components_"].astype(float)
     calls = [getattr(model, name)(X) for name in METHODS if hasattr(model, name)]
-    return [*fitted_attributes(model).values(), *calls]
+    calls = [part for result in calls for part in (result if isinstance(result, tuple) else [result])]
+    if hasattr(model, "radius_neighbors"):
+        calls += _parts(model.radius_neighbors_graph(X, mode="distance"))
+    return [*attributes.values(), *calls]
 
 
 def answer(name, X):

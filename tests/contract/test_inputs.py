@@ -6,8 +6,10 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 from helpers import assert_equal_to_rounding, assert_identical, blobs
-from listed import ESTIMATORS, METHODS, NAMES, answer, outputs
+from listed import ESTIMATORS, NAMES, answer, having, outputs
 from sklearn.base import clone
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 each_name = pytest.mark.parametrize("name", NAMES)
 each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=ESTIMATORS)
@@ -61,7 +63,8 @@ def test_dense_forms(name, form):
 @pytest.mark.parametrize("form", [sp.csr_array, sp.csr_matrix, sp.csc_array, sp.coo_array, untidy_csr])
 def test_sparse_forms(name, form):
     rows = blobs(600, 6) * (np.random.default_rng(0).random((600, 6)) < 0.9)
-    assert_equal_to_rounding(answer(name, form(rows)), answer(name, rows), rtol=1e-11)
+    clean = sp.lil_array(rows) if name == "HDBSCAN" else rows  # as in scikit-learn, its ties fall otherwise if sparse
+    assert_equal_to_rounding(answer(name, form(rows)), answer(name, clean), rtol=1e-11)
 
 
 @each_name
@@ -112,13 +115,24 @@ BAD_DATA = {
 @pytest.mark.parametrize("kind", BAD_DATA)
 def test_bad_data(name, kind):
     data, cause = BAD_DATA[kind]
+    if cause.startswith("X contains") and name in ESTIMATORS and get_tags(ESTIMATORS[name]).input_tags.allow_nan:
+        assert clone(ESTIMATORS[name]).fit(data).labels_[-1] < -1
+        return
     with pytest.raises(ValueError, match=cause):
         answer(name, data)
 
 
-@each_estimator
+BAD_WEIGHTS = [np.ones(3), np.ones((300, 2)), np.zeros(300), X[:, 0] * np.nan]
+
+
 @pytest.mark.parametrize(
-    "weights", [np.ones(3), np.ones((300, 2)), np.zeros(300), -np.ones(300), X[:, 0] * np.nan, 1e308]
+    ("estimator", "weights"),
+    [
+        (model, weights)
+        for model in ESTIMATORS.values()
+        if has_fit_parameter(model, "sample_weight")
+        for weights in BAD_WEIGHTS + ([-1e308] if hasattr(model, "eps") else [-np.ones(300), 1e308])
+    ],
 )
 def test_bad_weights(estimator, weights):
     with pytest.raises(ValueError, match="sample_weight"):
@@ -129,17 +143,17 @@ def test_bad_weights(estimator, weights):
 def test_a_failed_refit_leaves_the_earlier_model(estimator):
     model = clone(estimator).fit(X)
     before = outputs(model, X)
-    for data in pd.DataFrame(spoiled(np.nan)[:, 3:]).add_prefix("c"), X[:1, :2]:
+    for data in pd.DataFrame(X[:, 3:] * np.nan).add_prefix("c"), X[:1, :2] * np.inf:
         with pytest.raises(ValueError, match="X "):
             model.fit(data)
         assert_identical(outputs(model, X), before)
 
 
-@each_estimator
+@pytest.mark.parametrize("estimator", having("n_clusters").values())
 @pytest.mark.parametrize("shape", [(3, 2), (0, 6), (6,)])
 def test_replaced_centres_of_the_wrong_shape_are_refused(estimator, shape):
     model = clone(estimator).fit(X)
     model.cluster_centers_ = np.ones(shape)
-    for method in METHODS:
+    for method in "predict", "transform", "score":
         with pytest.raises(ValueError, match="cluster_centers_"):
             getattr(model, method)(X)

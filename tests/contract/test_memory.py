@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import assert_identical, blobs, peak_bytes
-from listed import ESTIMATORS, NAMES, answer, fitted_attributes
+from listed import NAMES, answer, fitted_attributes, having
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
@@ -21,7 +21,19 @@ def test_memory_is_linear_in_the_rows(name):
     assert peak_bytes(lambda: answer(name, large)) < 4.5 * peak_bytes(lambda: answer(name, small))
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=ESTIMATORS)
+@pytest.mark.parametrize("estimator", having("leaf_size").values())
+@pytest.mark.parametrize("rank", [5, 600])
+def test_a_search_reads_a_wide_memory_map_where_it_lies(estimator, rank, tmp_path):
+    X = blobs(2500, rank) @ np.random.default_rng(0).normal(size=(rank, 1600)).astype(np.float32)
+    np.save(tmp_path / "X.npy", X)
+    mapped, model = np.load(tmp_path / "X.npy", mmap_mode="r"), clone(estimator)
+    if hasattr(model, "eps"):
+        model.set_params(min_samples=2000)  # `components_` is a copy of the core rows
+    assert peak_bytes(lambda: model.fit(mapped)) < X.nbytes / 2
+    assert_identical(fitted_attributes(model).values(), fitted_attributes(clone(model).fit(X)).values())
+
+
+@pytest.mark.parametrize("estimator", having("n_clusters").values())
 @pytest.mark.parametrize(("d", "order"), [(40, "C"), (40, "F"), (260, "C")])
 def test_a_read_only_memory_map_is_not_copied(estimator, d, order, tmp_path):
     X = blobs(4_000_000 // d, d)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import assert_equal_to_rounding, assert_identical, blobs, documents, in_new_process
-from listed import ESTIMATORS, NAMES, SLOW_CALLS, answer, fitted_attributes
+from listed import ESTIMATORS, NAMES, SLOW_CALLS, answer, fitted_attributes, having, outputs
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
@@ -60,6 +60,22 @@ def test_an_unknown_instruction_set_is_refused():
 
 def current_limit():
     return thread_limit()
+
+
+def threads_used(name, n_jobs):
+    before = len(os.listdir("/proc/self/task"))
+    outputs(clone(ESTIMATORS[name]).set_params(n_jobs=n_jobs).fit(DATA["middling"]), DATA["middling"] + 0.1)
+    return 1 + len(os.listdir("/proc/self/task")) - before
+
+
+def threads_used_by_each():
+    return [max(threads_used(name, n_jobs) for name in having("n_jobs")) for n_jobs in (1, 2, -2, 99)]
+
+
+@pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="counts threads through /proc")
+def test_n_jobs_caps_the_threads():
+    """The pool keeps its threads, so each higher cap adds one."""
+    assert in_new_process(threads_used_by_each, OMP_NUM_THREADS="4", OPENBLAS_NUM_THREADS="1") == [1, 2, 2, 2]
 
 
 def test_omp_num_threads_sets_the_limit():

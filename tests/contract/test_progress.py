@@ -2,13 +2,14 @@
 
 import pytest
 from helpers import assert_identical, blobs
-from listed import ESTIMATORS, outputs
+from listed import ESTIMATORS, having, outputs
 from sklearn.base import clone
 from sklearn.callback import FitCallback, ProgressBar
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=ESTIMATORS)
+each_iterative = pytest.mark.parametrize("estimator", having("max_iter").values(), ids=having("max_iter"))
 X = blobs(3000, 4, spread=0.5)
 
 
@@ -32,7 +33,7 @@ class Listener(FitCallback):
         self.heard.append("teardown")
 
 
-@each_estimator
+@each_iterative
 def test_a_listener_hears_every_task_and_changes_nothing(estimator):
     scores = []
     listener = Listener(lambda model: scores.append(model.score(X)))
@@ -43,7 +44,7 @@ def test_a_listener_hears_every_task_and_changes_nothing(estimator):
     assert_identical(outputs(model, X), outputs(clone(estimator).fit(X), X))
 
 
-@each_estimator
+@each_iterative
 def test_a_listener_can_stop_the_fit(estimator):
     model = clone(estimator).set_callbacks(Listener(lambda model: True)).fit(X)
     assert model.n_iter_ == 1 < clone(estimator).fit(X).n_iter_
@@ -80,8 +81,13 @@ def test_a_pipeline_hands_its_progress_bar_down(estimator, capsys):
 @each_estimator
 def test_without_listeners_nothing_is_set_up_or_printed(estimator, capsys, monkeypatch):
     monkeypatch.setattr(type(estimator), "_init_callback_context", None, raising=False)
-    quiet = clone(estimator).fit(X)
+    clone(estimator).fit(X)
     assert capsys.readouterr().out == ""
+
+
+@each_iterative
+def test_verbose_prints_each_step(estimator, capsys):
+    quiet = clone(estimator).fit(X)
     loud = clone(estimator).set_params(verbose=1).fit(X)
     assert capsys.readouterr().out.count("inertia") >= loud.n_iter_
     assert_identical(outputs(loud, X), outputs(quiet, X))

@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from helpers import assert_identical, blobs
-from listed import ESTIMATORS, FOR_ESTIMATOR_CHECKS, NAMES, expected_failed_checks, outputs
+from listed import ESTIMATORS, FOR_ESTIMATOR_CHECKS, NAMES, expected_failed_checks, having, outputs
 from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
@@ -38,7 +38,8 @@ def test_everything_public_is_listed():
 def test_parameters_are_scikit_learns_and_added_ones_are_keyword_only(thing):
     module = importlib.import_module(thing.__module__.replace("covey", "sklearn"))
     ours, theirs = (inspect.signature(x).parameters for x in (thing, getattr(module, thing.__name__)))
-    described = [[(p.name, p.kind, p.default) for p in each.values()] for each in (ours, theirs)]
+    # HDBSCAN's `copy` has no effect here, and scikit-learn 1.10 changes its default.
+    described = [[(p.name, p.kind, p.name == "copy" or p.default) for p in each.values()] for each in (ours, theirs)]
     assert [p for p in described[0] if p[0] in theirs] == described[1]
     assert all(p.kind == p.KEYWORD_ONLY for p in ours.values() if p.name not in theirs)
 
@@ -74,11 +75,11 @@ def test_clone_is_unfitted_and_fits_alike(estimator):
     model = clone(estimator).fit(X)
     twin = clone(model)
     with pytest.raises(NotFittedError):
-        twin.predict(X)
+        outputs(twin, X)
     assert_identical(outputs(twin.fit(X), X), outputs(model, X))
 
 
-@each_estimator
+@pytest.mark.parametrize("estimator", having("set_fit_request", "predict").values())
 def test_pipeline_routes_weights(estimator):
     weights = np.random.default_rng(0).random(len(X))
     with config_context(enable_metadata_routing=True):
@@ -89,7 +90,7 @@ def test_pipeline_routes_weights(estimator):
     assert_array_equal(pipeline.predict(X), clone(estimator).fit(scaled, sample_weight=weights).predict(scaled))
 
 
-@each_estimator
+@pytest.mark.parametrize("estimator", having("score").values())
 def test_grid_search_scores_each_candidate(estimator):
     search = GridSearchCV(estimator, {"random_state": [1, 2]}, cv=2, error_score="raise").fit(X)
     train, test = next(KFold(2).split(X))
@@ -97,7 +98,7 @@ def test_grid_search_scores_each_candidate(estimator):
     assert search.cv_results_["split0_test_score"][1] == by_hand
 
 
-@each_estimator
+@pytest.mark.parametrize("estimator", having("transform").values())
 @pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
 def test_set_output(estimator, library):
     frame = library.DataFrame(dict(zip("abcd", X.T, strict=True)))

@@ -9,10 +9,18 @@ PACKAGE = ROOT / "src" / "covey"
 
 # The estimator protocol, and nothing that computes.
 FROM_SCIKIT_LEARN = {
-    "sklearn.base": {"BaseEstimator", "ClassNamePrefixFeaturesOutMixin", "ClusterMixin", "TransformerMixin"},
+    "sklearn": {"get_config"},
+    "sklearn.base": {
+        "BaseEstimator",
+        "ClassNamePrefixFeaturesOutMixin",
+        "ClusterMixin",
+        "OutlierMixin",
+        "TransformerMixin",
+    },
     "sklearn.callback": {"CallbackSupportMixin", "with_callbacks"},
     "sklearn.exceptions": {"ConvergenceWarning", "DataConversionWarning", "NotFittedError"},
-    "sklearn.utils": {"check_random_state"},
+    "sklearn.utils": {"Tags", "check_random_state"},
+    "sklearn.utils.metaestimators": {"available_if"},
     "sklearn.utils.validation": {"check_array", "column_or_1d", "validate_data"},
 }
 

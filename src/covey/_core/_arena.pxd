@@ -6,3 +6,17 @@ cdef class Arena:
 
     cdef void* take(self, Index count, Index item_size) except NULL
     cdef void* zeros(self, Index count, Index item_size) except NULL
+
+
+cdef struct Pile:
+    char* data
+    Index size, room  # in bytes
+
+
+cdef class Piles:
+    cdef Pile* piles
+    cdef Index count
+    cdef bint failed
+
+    cdef void* extend(self, Index pile, Index size) noexcept nogil
+    cdef int check(self) except -1

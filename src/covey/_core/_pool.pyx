@@ -10,6 +10,8 @@ import threading
 cdef extern from "covey/_core/pool.h" nogil:
     int covey_thread_limit()
     void set_limit "covey::set_thread_limit"(int threads)
+    int set_cap "covey::set_thread_cap"(int threads)
+    int threads_allowed "covey::threads_allowed"()
     bint run_tasks "covey::run_tasks"(Task, void*, Index, int, int (*interrupted)() noexcept nogil)
 
 
@@ -35,9 +37,25 @@ def set_thread_limit(int threads):
     set_limit(threads)
 
 
+cdef class JobLimit:
+    """A context in which this thread's calls keep to an estimator's `n_jobs`. None sets no limit."""
+
+    cdef int cap
+
+    def __init__(self, n_jobs):
+        if n_jobs is not None:
+            self.cap = min(n_jobs, covey_thread_limit()) if n_jobs > 0 else max(covey_thread_limit() + 1 + n_jobs, 1)
+
+    def __enter__(self):
+        self.cap = set_cap(self.cap)
+
+    def __exit__(self, *error):
+        self.cap = set_cap(self.cap)
+
+
 cdef int threads_for(double work) noexcept nogil:
     """How many threads a job of about `work` processor cycles is worth."""
-    return <int>max(1.0, min(work / WORK_PER_THREAD, <double>covey_thread_limit()))
+    return <int>max(1.0, min(work / WORK_PER_THREAD, <double>threads_allowed()))
 
 
 cdef int interrupted() noexcept nogil:

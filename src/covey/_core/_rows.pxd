@@ -9,6 +9,7 @@ cdef class Rows:
     cdef RowView view
     cdef object arrays  # keeps alive what the view points into
     cdef readonly object matrix, factors
+    cdef public object numbers  # the matrix, or the integers or booleans that it was made from
     cdef readonly Index n, d
     cdef readonly bint sparse
     cdef readonly double width  # stored values in an average row
@@ -20,6 +21,12 @@ cdef class Rows:
 
 cdef RowView view_of(const double* values, Index n, Index d) noexcept nogil
 cdef void read_row(const RowView* view, Index row, double* out) noexcept nogil
+
+
+cdef inline double dense_value(const RowView* view, Index row, Index column) noexcept nogil:
+    """One value of a dense matrix, without its row's factor."""
+    cdef const char* at = view.data + row * view.row_stride + column * view.column_stride
+    return (<const float*>at)[0] if view.single else (<const double*>at)[0]
 
 
 cdef inline double stored_value(const RowView* view, Index row, int64_t position) noexcept nogil:

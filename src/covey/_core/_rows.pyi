@@ -6,6 +6,7 @@ from covey._core.arrays import Floats, Indices
 
 class Rows:
     matrix: Any
+    numbers: Any
     factors: Floats | None
     n: int
     d: int

@@ -20,11 +20,6 @@ cdef RowView view_of(const double* values, Index n, Index d) noexcept nogil:
     return RowView(<const char*>values, n, d, d * sizeof(double), sizeof(double), False, NULL, NULL, NULL)
 
 
-cdef inline double dense_value(const RowView* view, Index row, Index column) noexcept nogil:
-    cdef const char* at = view.data + row * view.row_stride + column * view.column_stride
-    return (<const float*>at)[0] if view.single else (<const double*>at)[0]
-
-
 cdef void read_row(const RowView* view, Index row, double* out) noexcept nogil:
     """Write one row, dense and in float64."""
     cdef Index j
@@ -145,7 +140,7 @@ cdef class Rows:
 
     def __init__(self, X, bint scan=True):
         """Without `scan`, `largest` is left at zero and dense values are not read."""
-        self.matrix = X
+        self.matrix = self.numbers = X
         self.n, self.d = X.shape
         self.view = view_of(NULL, self.n, self.d)
         self.sparse = not isinstance(X, np.ndarray)

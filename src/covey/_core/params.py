@@ -38,6 +38,15 @@ def real(low: float) -> Constraint:
     return Constraint(f"a finite number of at least {low}", lambda v: isinstance(v, _REALS) and low <= v < math.inf)
 
 
+def interval(low: float, high: float, closed: str) -> Constraint:
+    """A number between two ends, of which the "left", the "right", "both" or "neither" may be met."""
+    left, right = closed in ("left", "both"), closed in ("right", "both")
+    return Constraint(
+        f"a number in {'[' if left else '('}{low}, {high}{']' if right else ')'}",
+        lambda v: isinstance(v, _REALS) and (low < v < high or (left and v == low) or (right and v == high)),
+    )
+
+
 def one_of(*options: str) -> Constraint:
     return Constraint(f"one of {', '.join(map(repr, options))}", lambda v: isinstance(v, str) and v in options)
 
@@ -50,6 +59,8 @@ NONE = Constraint("None", lambda v: v is None)
 BOOLEAN = Constraint("a bool", lambda v: isinstance(v, (bool, np.bool_)))
 CALLABLE = Constraint("a callable", callable)
 ARRAY_LIKE = Constraint("an array", _is_array_like)
+DICT = Constraint("a dict", lambda v: isinstance(v, dict))
+N_JOBS = NONE | Constraint("an integer other than 0", lambda v: isinstance(v, _INTEGERS) and v != 0)
 VERBOSE = integer(0) | BOOLEAN
 RANDOM_STATE = (
     NONE | integer(0, 2**32 - 1) | Constraint("a RandomState", lambda v: isinstance(v, np.random.RandomState))

@@ -1,10 +1,12 @@
 #include "pool.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #if !defined(_WIN32)
 #include <pthread.h>
@@ -20,6 +22,7 @@ constexpr auto SPIN_TIME = std::chrono::microseconds(200);
 constexpr auto POLL_INTERVAL = std::chrono::milliseconds(50);
 
 std::atomic<int> thread_limit{1};
+thread_local int thread_cap = 0;
 
 // The tasks are dealt into consecutive shares. A thread starts on the same share at each step of
 // a fit, where its cache still holds the rows, and then helps with the others.
@@ -141,6 +144,10 @@ Pool* pool = new Pool;
 }  // namespace
 
 void set_thread_limit(int threads) { thread_limit = threads < 1 ? 1 : threads; }
+
+int set_thread_cap(int threads) { return std::exchange(thread_cap, threads); }
+
+int threads_allowed() { return thread_cap ? std::min(thread_cap, thread_limit.load()) : thread_limit.load(); }
 
 bool run_tasks(Task task, void* job, ptrdiff_t count, int threads, Poll interrupted) noexcept {
     const int helpers = int(count < threads ? count : threads) - 1;

@@ -18,6 +18,10 @@ using Poll = int (*)();
 
 void set_thread_limit(int threads);
 
+// Lowers the limit for the calling thread's jobs, or with zero stops doing so. Returns the last cap.
+int set_thread_cap(int threads);
+int threads_allowed();
+
 // Calls `task` for each index below `count`, with `worker` below `threads`; the caller is worker
 // 0. The caller runs them all if the pool is busy, so calls may nest or come from many threads.
 // Now and then it calls `interrupted`; if that is not zero, the rest is skipped and the result

@@ -13,30 +13,58 @@ from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
-_CONVERSION = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
 _SMALL_FRAME = 100_000  # values
 _SMALLEST_SCALE = 1e-145  # below it, squared differences lose their digits
 
 
-def check_rows(X: Data, estimator: Any = None, *, reset: bool = False, name: str = "X") -> Rows:
+def check_rows(
+    X: Data,
+    estimator: Any = None,
+    *,
+    reset: bool = False,
+    name: str = "X",
+    allow_nan: bool = False,
+    allow_infinity: bool = False,
+    keep_numbers: bool = False,
+) -> Rows:
     """Return X as finite rows, copying only to change its type.
 
     Given an estimator, record X's columns on it (`reset`) or compare them with those recorded.
+    With `keep_numbers`, the result's `numbers` are X in its own type, such as integers.
     """
+    if isinstance(X, Rows):
+        return X
+    numbers = None
     if _is_plain(X) and (estimator is None or _has_plain_columns(estimator, X, reset)):
         if reset:
             estimator.n_features_in_ = X.shape[1]
     elif not reset and _is_small_known_frame(X, estimator) and _is_plain(values := X.to_numpy()):
         X = values
-    elif estimator is None:
-        X = _tidy(check_array(X, input_name=name, **_CONVERSION))
     else:
-        X = _tidy(validate_data(estimator, X, reset=reset, **_CONVERSION))
+        dtype = "numeric" if keep_numbers else [np.float64, np.float32]
+        options = {"accept_sparse": "csr", "dtype": dtype, "ensure_all_finite": False}
+        if estimator is None:
+            X = _tidy(check_array(X, input_name=name, **options))
+        else:
+            X = _tidy(validate_data(estimator, X, reset=reset, **options))
+        if X.dtype not in _FLOATS:
+            numbers, X = X, X.astype(np.float64)
     rows = Rows(X)
+    if numbers is not None:
+        rows.numbers = numbers
     if not math.isfinite(rows.largest):
-        found = "NaN" if math.isnan(rows.largest) else "infinity"
-        raise ValueError(f"{name} contains {found}. Drop those rows, or fill in the values first.")
+        _check_gaps(rows, name, allow_nan, allow_infinity)
     return rows
+
+
+def _check_gaps(rows: Rows, name: str, allow_nan: bool, allow_infinity: bool) -> None:
+    if math.isnan(rows.largest) and not allow_nan:
+        found = "NaN"
+    elif not allow_infinity and np.isinf(rows.matrix.data if rows.sparse else rows.matrix).any():
+        found = "infinity"
+    else:
+        return
+    raise ValueError(f"{name} contains {found}. Drop those rows, or fill in the values first.")
 
 
 def _is_plain(X: Data) -> bool:
@@ -66,7 +94,7 @@ def _tidy(X: Data) -> Data:
     return X
 
 
-def check_weights(sample_weight: Data, n_rows: int) -> Floats | None:
+def check_weights(sample_weight: Data, n_rows: int, *, allow_negative: bool = False) -> Floats | None:
     """Return the weights in float64, or None if there are none."""
     if sample_weight is None:
         return None
@@ -81,9 +109,9 @@ def check_weights(sample_weight: Data, n_rows: int) -> Floats | None:
     lowest, highest = weights.min(), weights.max()
     if not (math.isfinite(lowest) and math.isfinite(highest)):
         raise ValueError("sample_weight contains NaN or infinity.")
-    if lowest < 0:
+    if lowest < 0 and not allow_negative:
         raise ValueError(f"sample_weight must not be negative; it contains {lowest}.")
-    if highest == 0:
+    if lowest == highest == 0:
         raise ValueError("Every sample_weight is zero, so there is nothing to learn from.")
     return weights
 

@@ -1,5 +1,5 @@
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libcpp cimport bool
 
 
@@ -58,6 +58,35 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         double* out
         Index out_stride
 
+    enum:
+        LEAF, NARROW, FEW
+
+    ctypedef uint32_t Lanes
+
+    enum Sum:
+        OF_SQUARES, OF_GAPS, LARGEST_GAP, OF_POWERS, OF_PRODUCTS
+
+    struct Ruler:
+        RowView queries, points
+        Sum sum
+        double power
+
+    struct Group:
+        const void* keys
+        const void* limits
+        const float* norms
+        Index size, columns, box_columns
+        float power
+
+    struct Hits:
+        double values[32][32]
+        Lanes points[32]
+
+    struct TreeTests:
+        Lanes (*box)(const Group*, const void*) noexcept nogil
+        Lanes (*leaf)(const Group*, Lanes, const Group*, Hits*) noexcept nogil
+        Lanes (*leaf_both_ways)(const Group*, Lanes, const Group*, Hits*) noexcept nogil
+
     cppclass Kernels:
         const char* name
         int panel32, panel64
@@ -95,6 +124,16 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         void tile(const Tile*, TileMetric) const
         bool gram_tile(const Tile*, bool, bool, double, double*) const
         void add_rows(const double*, Index, Index, Index, double*, double*) const
+
+        TreeTests tree_tests(Sum, bool, Index) const
+        void project(const Tile*, float*) const
+
+        void measure(const Ruler*, Index, const int32_t*, Lanes, double*, double*) const
+        Lanes rule_out(const Ruler*, Index, const int32_t*, Lanes, double, const double*) const
+
+        Index split_below(double*, int32_t*, Index, double) const
+        void sort_few(double*, int32_t*, Index, const int32_t*) const
+        Index next_within(const double*, Index, Index, double, double*, Lanes*) const
 
     Index sum_size(Index d)
     const Kernels* supported_kernels(int position)

@@ -20,8 +20,11 @@ namespace {
 #include "pack.h"
 #include "tile.h"
 
+#include "leaves.h"
 #include "screen.h"
+#include "select.h"
 
+#include "measure.h"
 #include "quantised.h"
 }  // namespace
 
@@ -33,6 +36,9 @@ extern const Kernels COVEY_TABLE = {
     quantise, nearest_in_group,
     loosen, loosen_groups, list_changes,
     tile, gram_tile, add_rows,
+    tree_tests, project,
+    measure, rule_out,
+    split_below, sort_few, next_within,
 };
 
 }  // namespace covey

@@ -77,6 +77,43 @@ struct Tile {
     Index out_stride;
 };
 
+enum {
+    LEAF = 32,    // points in a leaf, and queries in a group
+    NARROW = 32,  // the most columns that are summed strictly in order
+    FEW = 64,     // the most keys that `sort_few` takes
+};
+
+using Lanes = uint32_t;  // a bit for each member of a leaf or a group
+
+// What is totalled over the columns of two rows. Products give squared distances, less exactly.
+enum Sum { OF_SQUARES, OF_GAPS, LARGEST_GAP, OF_POWERS, OF_PRODUCTS };
+
+// What `measure` works on.
+struct Ruler {
+    RowView queries, points;
+    Sum sum;
+    double power;
+};
+
+// At most LEAF rows in panels, with a limit for each of the same type as the keys.
+struct Group {
+    const void *keys, *limits;
+    const float* norms;  // squared; for sums of products
+    Index size, columns, box_columns;
+    float power;
+};
+
+struct Hits {
+    double values[LEAF][LEAF];  // by query and point; from float64 keys only
+    Lanes points[LEAF];         // by query
+};
+
+struct TreeTests {
+    Lanes (*box)(const Group*, const void* box);
+    Lanes (*leaf)(const Group*, Lanes active, const Group* leaf, Hits*);
+    Lanes (*leaf_both_ways)(const Group*, Lanes active, const Group* leaf, Hits*);
+};
+
 // A compensated sum of rows is a series of eight values: four high parts, then their low parts.
 // The first eight hold the weight and the count of rows that have any; the columns follow.
 static inline Index sum_size(Index d) { return 8 + (d + 3) / 4 * 8; }
@@ -131,6 +168,19 @@ struct Kernels {
     bool (*gram_tile)(const Tile*, bool single, bool root, double scale, double* limits);
     void (*add_rows)(const double* tile, Index n_rows, Index n_lanes, Index stride, double* lane_totals,
                      double* row_totals);
+
+    // leaves.h
+    TreeTests (*tree_tests)(Sum, bool single, Index columns);
+    void (*project)(const Tile*, float* out);
+
+    // measure.h
+    void (*measure)(const Ruler*, Index query, const int32_t* ids, Lanes, double* room, double* out);
+    Lanes (*rule_out)(const Ruler*, Index query, const int32_t* ids, Lanes, double limit, const double* own_limits);
+
+    // select.h
+    Index (*split_below)(double* keys, int32_t* items, Index count, double pivot);
+    void (*sort_few)(double* keys, int32_t* items, Index count, const int32_t* breakers);
+    Index (*next_within)(const double* values, Index first, Index count, double limit, double* run, Lanes*);
 };
 
 // The builds that this processor can run, slowest first; null past the last.

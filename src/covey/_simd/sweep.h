@@ -27,21 +27,23 @@ struct SquaredDifference : Additive {
     static INLINE V step(V sum, V a, V b) { return mul_add(a - b, a - b, sum); }
 };
 
-template <class Op, int M, class T>
-INLINE void take_column(const T* panel, const T* const (&rows)[M], Index j, Vector<T> (&sums)[M][2]) {
+// A row's values are STEP apart: 1 as `shift` writes them, and PANEL as `pack` does.
+template <class Op, int STEP = 1, int M, class T>
+INLINE void take_column(const T* panel, const T* const (&rows)[M], Index j, Vector<T> (&sums)[M][2], Op op = {}) {
     using V = Vector<T>;
     const V low = in_register(load<V>(panel + j * PANEL<T>));
     const V high = in_register(load<V>(panel + j * PANEL<T> + LANES<T>));
     UNROLL for (int m = 0; m < M; ++m) {
-        const V value = splat<V>(rows[m][j]);
-        sums[m][0] = Op::step(sums[m][0], low, value);
-        sums[m][1] = Op::step(sums[m][1], high, value);
+        const V value = splat<V>(rows[m][j * STEP]);
+        sums[m][0] = op.step(sums[m][0], low, value);
+        sums[m][1] = op.step(sums[m][1], high, value);
     }
 }
 
-template <class Op, int M, class T>
-INLINE void sweep_run(const T* panel, const T* const (&rows)[M], Index j, Index last, Vector<T> (&sums)[M][2]) {
-    do take_column<Op>(panel, rows, j, sums);
+template <class Op, int STEP = 1, int M, class T>
+INLINE void sweep_run(const T* panel, const T* const (&rows)[M], Index j, Index last, Vector<T> (&sums)[M][2],
+                      Op op = {}) {
+    do take_column<Op, STEP>(panel, rows, j, sums, op);
     while (++j < last);
 }
 
@@ -49,16 +51,16 @@ INLINE void sweep_run(const T* panel, const T* const (&rows)[M], Index j, Index 
 constexpr int ONE_RUN = 0, MANY_RUNS = -1;
 
 // Takes all columns into sums[m], between rows[m] and each row of the panel.
-template <class Op, int COLUMNS, int M, class T>
-INLINE void sweep(const T* panel, const T* const (&rows)[M], Index d, Vector<T> (&sums)[M][2]) {
+template <class Op, int COLUMNS, int STEP = 1, int M, class T>
+INLINE void sweep(const T* panel, const T* const (&rows)[M], Index d, Vector<T> (&sums)[M][2], Op op = {}) {
     if constexpr (COLUMNS > 0) {
-        UNROLL for (int j = 0; j < COLUMNS; ++j) take_column<Op>(panel, rows, j, sums);
+        UNROLL for (int j = 0; j < COLUMNS; ++j) take_column<Op, STEP>(panel, rows, j, sums, op);
     } else if constexpr (COLUMNS == ONE_RUN) {
-        sweep_run<Op>(panel, rows, 0, d, sums);
+        sweep_run<Op, STEP>(panel, rows, 0, d, sums, op);
     } else {
         for (Index j = 0; j < d; j += RUN) {
             Vector<T> run[M][2] = {};
-            sweep_run<Op>(panel, rows, j, lesser(d, j + RUN), run);
+            sweep_run<Op, STEP>(panel, rows, j, lesser(d, j + RUN), run, op);
             UNROLL for (int m = 0; m < M; ++m)
                 UNROLL for (int h = 0; h < 2; ++h) sums[m][h] = Op::merge(sums[m][h], run[m][h]);
         }

@@ -1,11 +1,13 @@
 // Tiles of distances between a few rows and a few panels.
 
 struct AbsoluteDifference : Additive {
-    static INLINE Doubles step(Doubles sum, Doubles a, Doubles b) { return sum + absolute(a - b); }
+    template <class V>
+    static INLINE V step(V sum, V a, V b) { return sum + absolute(a - b); }
 };
 
 struct LargestDifference : Additive {
-    static INLINE Doubles step(Doubles top, Doubles a, Doubles b) { return greater(top, absolute(a - b)); }
+    template <class V>
+    static INLINE V step(V top, V a, V b) { return greater(top, absolute(a - b)); }
     static INLINE Doubles merge(Doubles a, Doubles b) { return greater(a, b); }
 };
 

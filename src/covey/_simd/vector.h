@@ -69,7 +69,11 @@ INLINE V greater(V a, V b) {
     return a > b ? a : b;
 }
 
-INLINE Doubles absolute(Doubles v) { return (Doubles)((Vector<int64_t>)v & INT64_MAX); }
+template <class V>
+INLINE V absolute(V v) {
+    using Bits = decltype(v < v);
+    return (V)((Bits)v & ~(Bits)(-V{}));
+}
 
 #if defined(X86)
 // GCC compiles the generic forms of these to a comparison and a blend.
@@ -147,6 +151,16 @@ INLINE uint32_t set_lanes(Ints outcome) {
 #else
     const Ints bits = outcome & Ints{1, 2, 4, 8};
     return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+
+INLINE uint32_t set_lanes(decltype(Doubles{} < Doubles{}) outcome) {
+#if defined(__AVX512F__)
+    return _mm512_movepi64_mask((__m512i)outcome);
+#elif defined(X86)
+    return X86(movemask_pd)((Doubles)outcome);
+#else
+    return (outcome[0] & 1) | (outcome[1] & 2);
 #endif
 }
 
@@ -232,9 +246,11 @@ INLINE V sum_each(V (&q)[4]) {
 }
 
 // Adds the quarters or halves of a vector until four lanes are left.
-INLINE Quad<int32_t> fold(Ints v) {
-    Quad<int32_t> sum = {v[0], v[1], v[2], v[3]};
-    UNROLL for (int i = 4; i < LANES<float>; i += 4) sum += Quad<int32_t>{v[i], v[i + 1], v[i + 2], v[i + 3]};
+template <class V>
+INLINE auto fold(V v) {
+    using Q = Quad<decltype(+v[0])>;
+    Q sum = {v[0], v[1], v[2], v[3]};
+    UNROLL for (int i = 4; i < LANES<float>; i += 4) sum += Q{v[i], v[i + 1], v[i + 2], v[i + 3]};
     return sum;
 }
 

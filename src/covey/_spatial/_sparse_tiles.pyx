@@ -11,7 +11,7 @@ from covey._spatial._tiles cimport Tiles
 
 import numpy as np
 
-SPARSE_METRICS = ("euclidean", "sqeuclidean", "manhattan")
+SPARSE_METRICS = ("euclidean", "sqeuclidean", "manhattan", "cosine")
 
 cdef double TRUSTED = 2.0 ** -10  # a sum this far below the rows' sizes is redone by differences
 
@@ -22,10 +22,10 @@ cdef struct Span:  # where one column's entries lie
 
 @cython.final
 cdef class SparseTiles(Tiles):
-    """Distances from `rows` to at most `width` of `others` at a time."""
+    """Distances from `rows` to at most `width` of `others` at a time. For the cosine, both are of unit length."""
 
     cdef Rows rows, others
-    cdef bint manhattan, root
+    cdef bint manhattan, root, cosine
     cdef double* sizes  # of the held rows
     # The held rows, column by column.
     cdef Span* columns
@@ -34,7 +34,7 @@ cdef class SparseTiles(Tiles):
 
     def __init__(self, Rows rows, Rows others, metric, Index width):
         self.rows, self.others = rows, others
-        self.manhattan, self.root = metric == "manhattan", metric == "euclidean"
+        self.manhattan, self.root, self.cosine = metric == "manhattan", metric == "euclidean", metric == "cosine"
         self.reserve(rows.n, 16, width, 4 + 2 * rows.width * others.width / rows.d)
         self.sizes = <double*>self.take(width, sizeof(double))
         self.columns = <Span*>self.zeros(rows.d, sizeof(Span))
@@ -72,20 +72,25 @@ cdef class SparseTiles(Tiles):
         """The sum of terms between a row and zero."""
         cdef double total = 0
         cdef Index p
+        if self.cosine:  # exactly, and for rows of zeros too, so that all which share no column tie at 1
+            return 1
         for p in range(view.indptr[row], view.indptr[row + 1]):
             total += self.term(stored_value(view, row, p))
         return total
 
     cdef void fill(self, const Index* ids, Index count, int worker, double* out) noexcept nogil:
         cdef Index i, lane, width = self.n_held
-        cdef double size
+        cdef const double* sizes = self.sizes
+        cdef double size, unit = 0.5 if self.cosine else 1, doubts
         for i in range(count):
-            size = self.size(&self.rows.view, ids[i])
+            size, doubts = self.size(&self.rows.view, ids[i]), 0
             self.overlaps(ids[i], out)
             for lane in range(width):
-                out[lane] = size + self.sizes[lane] - 2 * out[lane]
-                if out[lane] < TRUSTED * (size + self.sizes[lane]):
-                    out[lane] = self.by_differences(ids[i], self.held[lane])
+                out[lane] = unit * (size + sizes[lane] - 2 * out[lane])
+                doubts = 1 if out[lane] < TRUSTED * (size + sizes[lane]) else doubts
+            for lane in range(width if doubts else 0):
+                if out[lane] < TRUSTED * (size + sizes[lane]):
+                    out[lane] = unit * self.by_differences(ids[i], self.held[lane])
             if self.root:
                 for lane in range(width):
                     out[lane] = sqrt(out[lane])

@@ -44,6 +44,28 @@ cdef void fill_doubles(void* job, Index task, int worker) noexcept nogil:
     fill_rows(<Matrix*>job, <double*>(<Matrix*>job).out, task, worker)
 
 
+cdef struct Totals:
+    void* tiles
+    const double* weights  # of the held rows
+    double* out
+
+
+cdef void add_weighted(void* pointer, Index task, int worker) noexcept nogil:
+    cdef Totals* job = <Totals*>pointer
+    cdef Index height = min((<Tiles>job.tiles).height, 256), stride = (<Tiles>job.tiles).stride, i, j
+    cdef Index count = min(height, (<Tiles>job.tiles).n - task * height)
+    cdef Index[256] ids
+    cdef double[256] totals
+    ids[0] = 0
+    count_from(task * height, count, ids)
+    cdef const double* tile = (<Tiles>job.tiles).compute(ids, count, worker)
+    memcpy(totals, job.out + task * height, count * sizeof(double))
+    for j in range((<Tiles>job.tiles).n_held):
+        for i in range(count):
+            totals[i] += tile[i * stride + j] * job.weights[j]
+    memcpy(job.out + task * height, totals, count * sizeof(double))
+
+
 cdef class Tiles(Arena):
     cdef int reserve(self, Index n, Index height, Index width, double cost) except -1:
         """Make room for tiles of `n` rows against at most `width` held ones."""
@@ -82,6 +104,20 @@ cdef class Tiles(Arena):
         self.hold(&everyone[0], out.shape[1])
         parallel(fill_singles if floating is float else fill_doubles, &job, ceil_div(self.n, job.block), self.threads)
         self.check()
+
+    def weighted_sums(self, const double[::1] weights):
+        """Return each row's sum of distances to the second set, which has these weights."""
+        result = np.zeros(self.n)
+        cdef double[::1] out = result
+        cdef Index[::1] everyone = np.arange(weights.shape[0], dtype=np.intp)
+        cdef Totals job = Totals(<void*>self, NULL, &out[0])
+        cdef Index first
+        for first in range(0, weights.shape[0], self.width):
+            self.hold(&everyone[first], min(self.width, weights.shape[0] - first))
+            job.weights = &weights[first]
+            parallel(add_weighted, &job, ceil_div(self.n, min(self.height, 256)), self.threads)
+            self.check()
+        return result
 
 
 cdef class DerivedTiles(Tiles):

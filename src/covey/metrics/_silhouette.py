@@ -11,7 +11,8 @@ from covey._core.base import public
 from covey._core.params import ARRAY_LIKE, CALLABLE, NONE, RANDOM_STATE, check_params, integer, one_of
 from covey._core.random import Seed, random_stream
 from covey._core.validation import check_rows
-from covey._spatial.metrics import METRICS, Metric, callable_tiles, simplest_form, tiles_among, warn_if_not_boolean
+from covey._spatial.metrics import METRICS, Metric, warn_if_not_boolean, without_gaps
+from covey._spatial.tiles import callable_tiles, tiles_among
 from covey.metrics._centroids import centroids_may_help, cosine_distances, euclidean_distances
 from covey.metrics._cluster_distances import block_rows, from_matrix, from_tiles
 
@@ -70,18 +71,17 @@ def silhouette_score(
         Decides which rows are drawn.
     """
     check_params("silhouette_score", _CONSTRAINTS | _SAMPLING, locals())
-    X, rows, labels = _check_input(X, labels, metric)
+    rows, labels = _check_input(X, labels, metric)
     if sample_size is not None:
         with random_stream(random_state) as stream:
             ids = stream.permutation(rows.n)[:sample_size]
-        X, labels = X[np.ix_(ids, ids)] if metric == "precomputed" else X[ids], labels[ids]
-        rows = check_rows(X)
-    return float(_silhouettes(X, rows, labels, metric, kwds).mean(dtype=np.float64))
+        X = rows.numbers[np.ix_(ids, ids)] if metric == "precomputed" else rows.numbers[ids]
+        rows, labels = check_rows(X, keep_numbers=callable(metric)), labels[ids]
+    return float(_silhouettes(rows, labels, metric, kwds).mean(dtype=np.float64))
 
 
-def _check_input(X: Data, labels: Data, metric: Metric) -> tuple[Data, Rows, Data]:
-    """Return X as a matrix, which for a callable keeps its integers, then as rows, and the labels."""
-    rows = check_rows(X)
+def _check_input(X: Data, labels: Data, metric: Metric) -> tuple[Rows, Data]:
+    rows = check_rows(X, keep_numbers=callable(metric))
     warn_if_not_boolean(X, metric)
     if not (type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype.kind in "biu"):
         labels = check_array(column_or_1d(labels, warn=True), ensure_2d=False, dtype=None, input_name="labels")
@@ -89,10 +89,10 @@ def _check_input(X: Data, labels: Data, metric: Metric) -> tuple[Data, Rows, Dat
         raise ValueError(f"There are {len(labels)} labels, but X has {rows.n} rows.")
     if metric == "precomputed" and rows.n != rows.d:
         raise ValueError(f"Precomputed distances must be square; X has shape {(rows.n, rows.d)}.")
-    return check_array(X, accept_sparse="csr") if callable(metric) else rows.matrix, rows, labels
+    return rows, labels
 
 
-def _silhouettes(X: Data, rows: Rows, labels: Data, metric: Metric, kwds: dict[str, Any]) -> Floats:
+def _silhouettes(rows: Rows, labels: Data, metric: Metric, kwds: dict[str, Any]) -> Floats:
     _, clusters, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if not 2 <= len(sizes) < rows.n:
         raise ValueError(
@@ -101,11 +101,12 @@ def _silhouettes(X: Data, rows: Rows, labels: Data, metric: Metric, kwds: dict[s
         )
     params = {name: value for name, value in kwds.items() if name not in _WITHOUT_EFFECT}
     if callable(metric):
-        within, nearest = from_tiles(callable_tiles(X, metric, params, block_rows(rows.n, rows.d)), clusters, sizes)
+        tiles = callable_tiles(rows.numbers, rows.numbers, metric, params, block_rows(rows.n, rows.d), halve=True)
+        within, nearest = from_tiles(tiles, clusters, sizes)
     elif metric == "precomputed":
         within, nearest = _from_precomputed(rows, clusters, sizes)
     else:
-        within, nearest = _from_rows(rows.in_row_order(), clusters, sizes, *simplest_form(metric, params))
+        within, nearest = _from_rows(rows.in_row_order(), clusters, sizes, *without_gaps(metric, params))
     with np.errstate(divide="ignore", invalid="ignore"):
         own = within / (sizes[clusters] - 1)
         values = (nearest - own) / np.maximum(own, nearest)

@@ -1,0 +1,129 @@
+// The float64 distances that decide every neighbour search. As in exact.h, they have the same bits
+// on every instruction set.
+
+struct Square {
+    template <class V>
+    INLINE V operator()(V sum, V gap) const { return sum + gap * gap; }
+    template <class V>
+    static INLINE V merge(V a, V b) { return a + b; }
+};
+
+struct Gap : Square {
+    INLINE Quad<double> operator()(Quad<double> sum, Quad<double> gap) const { return sum + absolute(gap); }
+};
+
+struct LargestGap {
+    INLINE Quad<double> operator()(Quad<double> top, Quad<double> gap) const { return greater(top, absolute(gap)); }
+    template <class V>
+    static INLINE V merge(V a, V b) { return greater(a, b); }
+};
+
+// Four rows at a time, summing in column order. That is scikit-learn's order, so equal distances
+// here are equal there.
+template <class Add, class Rows>
+INLINE void measure_narrow(Add add, Point query, Rows reader, const int32_t* ids, Lanes lanes, double* out) {
+    while (lanes) {
+        int places[4];
+        typename Rows::Type rows[4];
+        UNROLL for (int r = 0; r < 4; ++r) {
+            places[r] = __builtin_ctz(lanes | 1u << (LEAF - 1));
+            places[r] = lanes ? places[r] : places[0];
+            rows[r] = reader[ids[places[r]]];
+            lanes &= lanes - 1;
+        }
+        Quad<double> sums = {};
+        for_quads(0, reader.view.d, [&](Index, auto read) {
+            Quad<double> gaps[4];
+            across_lanes(gaps, [&](int r) { return read(rows[r]) - read(query); });
+            UNROLL for (int c = 0; c < 4; ++c) sums = add(sums, gaps[c]);
+        });
+        UNROLL for (int r = 0; r < 4; ++r) out[places[r]] = sums[r];
+    }
+}
+
+template <class Add, class Rows>
+INLINE void measure_wide(Add add, Point query, Rows reader, const int32_t* ids, Lanes lanes, double* out) {
+    const Index d = reader.view.d;
+    for (; lanes; lanes &= lanes - 1) {
+        const auto row = reader[ids[__builtin_ctz(lanes)]];
+        Quad<double> sums[4] = {};
+        Index j = 0;
+        for (; j + 16 <= d; j += 16)
+            UNROLL for (int v = 0; v < 4; ++v) sums[v] = add(sums[v], row.at(j + 4 * v) - query.at(j + 4 * v));
+        for_quads(j, d, [&](Index, auto read) { sums[0] = add(sums[0], read(row) - read(query)); });
+        const Quad<double> total = add.merge(add.merge(sums[0], sums[1]), add.merge(sums[2], sums[3]));
+        out[__builtin_ctz(lanes)] = add.merge(add.merge(total[0], total[1]), add.merge(total[2], total[3]));
+    }
+}
+
+// By multiplying when the power is whole, which is many times quicker than the library.
+INLINE double raised(double base, double power) {
+    if (power > 16 || power != int(power)) return __builtin_pow(base, power);
+    double product = base;
+    for (int i = int(power); i > 1; --i) product *= base;
+    return product;
+}
+
+// One row as contiguous float64 values: where it lies, or else in `room`.
+INLINE Point as_point(const RowView* view, Index row, double* room) {
+    if (!view->single && !view->factors && view->column_stride == 8)
+        return point(reinterpret_cast<const double*>(view->data + row * view->row_stride));
+    with_reader(view, [=](auto reader) {
+        const auto values = reader[row];
+        for_quads(0, reader.view.d, [&](Index j, auto read) { store(room + j, read(values)); });
+    });
+    return point(room);
+}
+
+// For each of `lanes`, writes the sum between row `query` and row ids[lane] of the points. `room`
+// holds one row, rounded up to four columns.
+FLATTEN void measure(const Ruler* ruler, Index query, const int32_t* ids, Lanes lanes, double* room, double* out) {
+    const Point from = as_point(&ruler->queries, query, room);
+    with_reader(&ruler->points, [=](auto reader) {
+        const auto run = [&](auto add) {
+            if (reader.view.d <= NARROW) measure_narrow(add, from, reader, ids, lanes, out);
+            else measure_wide(add, from, reader, ids, lanes, out);
+        };
+        if (ruler->sum == OF_SQUARES) return run(Square{});
+        if (ruler->sum == OF_GAPS) return run(Gap{});
+        if (ruler->sum == LARGEST_GAP) return run(LargestGap{});
+        for (Lanes rest = lanes; rest; rest &= rest - 1) {
+            const auto row = reader[ids[__builtin_ctz(rest)]];
+            double sum = 0;
+            for (Index j = 0; j < reader.view.d; ++j) sum += raised(__builtin_fabs(row.raw(j) - from.raw(j)), ruler->power);
+            out[__builtin_ctz(rest)] = sum;
+        }
+    });
+}
+
+// Drops the lanes that float32 arithmetic shows to be beyond both `limit` and any `own_limits`.
+// For sums of squares between contiguous float32 rows, which may be scaled to unit length.
+Lanes rule_out(const Ruler* ruler, Index query, const int32_t* ids, Lanes lanes, double limit,
+               const double* own_limits) {
+    constexpr int N = LANES<float>;
+    const RowView &queries = ruler->queries, &points = ruler->points;
+    const float* from = reinterpret_cast<const float*>(queries.data + query * queries.row_stride);
+    const Index whole = points.d / N * N;  // fewer columns only lower the sum
+    const double shrink = 1 - (points.d / N + 24) * double(ROUNDOFF), moved = points.factors ? 0x1p-18 : 0;
+    for (Lanes rest = lanes; rest; rest &= rest - 1) prefetch_row(points, ids[__builtin_ctz(rest)]);
+    for (Lanes rest = lanes; rest; rest &= rest - 1) {
+        const int lane = __builtin_ctz(rest);
+        const float* to = reinterpret_cast<const float*>(points.data + ids[lane] * points.row_stride);
+        const double factor = points.factors ? queries.factors[query] : 1;
+        const double ratio = points.factors ? points.factors[ids[lane]] / factor : 1;
+        if (!(0x1p-40 < ratio && ratio < 0x1p40)) continue;
+        Floats sums[4] = {};
+        const auto take = [&](Floats& sum, Index j) {
+            const Floats gap = mul_sub(load<Floats>(to + j), splat<Floats>(float(ratio)), load<Floats>(from + j));
+            sum = mul_add(gap, gap, sum);
+        };
+        Index j = 0;
+        for (; j + 4 * N <= whole; j += 4 * N) UNROLL for (int v = 0; v < 4; ++v) take(sums[v], j + v * N);
+        for (; j < whole; j += N) take(sums[0], j);
+        const Quad<float> quad = fold((sums[0] + sums[1]) + (sums[2] + sums[3]));
+        const double sum = (quad[0] + quad[1]) + (quad[2] + quad[3]);
+        const double lower = (sum * shrink - UNDERFLOW) * factor * factor - moved;
+        lanes ^= Lanes(sum < INFINITE && lower > (own_limits ? greater(limit, own_limits[lane]) : limit)) << lane;
+    }
+    return lanes;
+}

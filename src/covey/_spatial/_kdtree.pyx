@@ -1,0 +1,110 @@
+"""The shape of a KD-tree: an order of the rows in which every leaf but the last is full.
+
+A point's number is its place in that order, so leaf `i` holds the points from `i * LEAF`.
+"""
+
+cimport cython
+
+from covey._core._pool cimport ceil_div, parallel, threads_for
+from covey._core._rows cimport Rows, dense_value, read_row
+from covey._simd._dispatch cimport LEAF, NARROW, simd
+from covey._spatial._select cimport settle
+
+import numpy as np
+
+cdef Index LEAVES_PER_TASK = 256
+cdef Index SMALLEST_SHARE = 16  # a child gets at least one in so many leaves, which bounds the depth
+
+
+cdef double coordinate(const RowView* view, Index row, Index column) noexcept nogil:
+    return dense_value(view, row, column) * view.factors[row] if view.factors else dense_value(view, row, column)
+
+
+cdef void read_column(RowView view, const int32_t* rows, Index count, Index column, double* out) noexcept nogil:
+    cdef Index i
+    for i in range(count):
+        out[i] = dense_value(&view, rows[i], column)
+    for i in range(count if view.factors else 0):
+        out[i] *= view.factors[rows[i]]
+
+
+cdef void build_task(void* tree, Index task, int worker) noexcept nogil:
+    cdef int32_t node = (<Tree>tree).due[task]
+    if (<Tree>tree).nodes[node].size > LEAVES_PER_TASK:
+        (<Tree>tree).split(node)
+    else:
+        (<Tree>tree).grow(node)
+
+
+@cython.final
+cdef class Tree(Arena):
+    """Orders the dense rows `ids` by cuts in their first NARROW columns."""
+
+    def __init__(self, Rows rows, ids):
+        self.order = np.array(ids, np.int32)
+        cdef int32_t[::1] order = self.order
+        self.view, self.rows, self.n = rows.view, &order[0], order.shape[0]
+        self.view.d = self.columns = min(rows.d, <Index>NARROW)
+        self.n_leaves = ceil_div(self.n, LEAF)
+        self.n_nodes = 2 * self.n_leaves - 1
+        self.nodes = <Node*>self.take(self.n_nodes, sizeof(Node))
+        self.nodes[0] = Node(0, <int32_t>self.n_leaves, 0, 0, 0)
+        cdef double[::1] keys = np.empty(self.n)
+        cdef int32_t[::1] due
+        self.keys = &keys[0]
+        level = [0]
+        while level:
+            due = np.array(level, np.int32)
+            self.due = &due[0]
+            parallel(build_task, <void*>self, len(level), threads_for(100.0 * self.n))
+            large = [node for node in level if self.nodes[node].size > LEAVES_PER_TASK]
+            level = [child for node in large for child in (node + 1, self.nodes[node].right)]
+
+    cdef void grow(self, int32_t node) noexcept nogil:
+        while self.nodes[node].size > 1:
+            self.split(node)
+            self.grow(node + 1)
+            node = self.nodes[node].right
+
+    cdef void split(self, int32_t node) noexcept nogil:
+        """Cut near the mean, which parts outliers from the rest sooner than the median does."""
+        cdef Node* own = self.nodes + node
+        cdef Index start = <Index>own.first * LEAF, count = min(<Index>own.size * LEAF, self.n - start)
+        cdef int32_t* rows = self.rows + start
+        cdef double* keys = self.keys + start
+        cdef double mean
+        own.column = self.widest_column(rows, count, &mean)
+        read_column(self.view, rows, count, own.column, keys)
+        cdef Index below = simd.split_below(keys, rows, count, mean) if own.size > 2 else 0
+        cdef Index fewest = ceil_div(own.size, SMALLEST_SHARE)
+        cdef int32_t left = <int32_t>min(max((below + LEAF // 2) // LEAF, fewest), own.size - fewest)
+        cdef Index place = <Index>left * LEAF
+        if place < below:
+            settle(keys, rows, below, place, place + 1, NULL)
+        else:
+            settle(keys + below, rows + below, count - below, place - below, place - below + 1, NULL)
+        own.cut, own.right = keys[place], node + 2 * left
+        self.nodes[node + 1] = Node(own.first, left, 0, 0, 0)
+        self.nodes[own.right] = Node(own.first + left, own.size - left, 0, 0, 0)
+
+    cdef int32_t widest_column(self, const int32_t* rows, Index count, double* mean) noexcept nogil:
+        """The column of greatest variance in a sample, and its mean there."""
+        cdef double[NARROW] origin, sums, squares
+        cdef Index size = min(count // 4, 32 + count // 64, 1024), best = 0, i
+        read_row(&self.view, rows[0], origin)
+        for i in range(NARROW):
+            sums[i] = squares[i] = 0
+        for i in range(size):
+            simd.moments(&self.view, rows[(2 * i + 1) * count // (2 * size)], 1, origin, sums, squares)
+        for i in range(self.columns):
+            squares[i] -= sums[i] * (sums[i] / size)
+            best = i if squares[i] > squares[best] else best
+        mean[0] = origin[best] + sums[best] / size
+        return <int32_t>best
+
+    cdef int32_t leaf_of(self, const RowView* view, Index row) noexcept nogil:
+        """The leaf in whose cell a row lies."""
+        cdef const Node* node = self.nodes
+        while node.right:
+            node = node + 1 if coordinate(view, row, node.column) < node.cut else self.nodes + node.right
+        return node.first

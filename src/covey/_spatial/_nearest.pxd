@@ -1,0 +1,18 @@
+from libc.stdint cimport int32_t
+
+from covey._simd._dispatch cimport Index
+from covey._spatial._search cimport Collector
+
+
+cdef class Nearest(Collector):
+    cdef Index k, full, room
+    cdef double first_limit
+    # For each slot, the candidates:
+    cdef int32_t* counts
+    cdef double* distances
+    cdef int32_t* points
+
+    cdef void tighten(self, Index slot, Index count) noexcept nogil
+    cdef void deliver(
+        self, Index query, const double* distances, const int32_t* points, Index count, int worker
+    ) noexcept nogil

@@ -1,0 +1,19 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from covey._core._rows import Rows
+from covey._core.arrays import Indices, Labels
+from covey._spatial._copies import Copies
+
+SUMS: dict[str, int]
+
+class Collector: ...
+
+class Search:
+    n: int
+    copies: Copies
+    order: Labels
+    exhaustive: bool
+    def scan(self, collector: Collector, queries: Rows | None = None, chosen: Indices | None = None) -> None: ...
+    def points_of_rows(self) -> Labels: ...
+    def multiplicities(self) -> NDArray[np.int64]: ...

@@ -1,0 +1,127 @@
+"""The neighbour engine's two roles: a `Search` finds close pairs, and a `Collector` makes use of them.
+
+A search has numbered points, one for each kind of row, in leaves of LEAF. It gives each query a slot,
+and hands the collector every point whose value is at most the slot's limit, in no fixed order. The
+collector may lower the limit as it goes, and a negative one ends the query.
+"""
+
+from libc.math cimport nearbyint, nextafter
+
+from covey._core._builtins cimport bit, lowest_bit
+from covey._simd._dispatch cimport LARGEST_GAP, NARROW, OF_GAPS, OF_POWERS, OF_SQUARES, simd
+
+import numpy as np
+
+# The metrics that `measure` knows.
+SUMS = {"sqeuclidean": OF_SQUARES, "manhattan": OF_GAPS, "chebyshev": LARGEST_GAP, "minkowski": OF_POWERS}
+
+
+# How a distance follows from each of those, and from the squared distances of embedded rows.
+SHAPES = {
+    "sqeuclidean": AS_IS, "euclidean": ROOT, "cosine": HALF, "haversine": ARC, "minkowski": POWER_ROOT,
+    "manhattan": AS_IS, "chebyshev": AS_IS, None: AS_IS,
+}
+
+
+cdef Sum sum_for(metric) except *:
+    return SUMS[metric]
+
+
+cdef double value_within(Form form, double radius) noexcept nogil:
+    """The greatest value that lies within `radius`.
+
+    A radius that was computed, such as a distance or the root of 3, takes in all whose distance rounds to it.
+    One of a few decimal places is only squared, as scikit-learn does, which settles ties in decimal data alike.
+    """
+    cdef double value = value_of(form, radius), step
+    if not 0 < value < INFINITY or form.shape == ROOT and nearbyint(radius * 1e6) / 1e6 == radius:
+        return value
+    cdef double low = value * (1 - 1e-12), high = value * (1 + 1e-12)
+    while nextafter(low, INFINITY) < high:
+        step = low + 0.5 * (high - low)
+        low, high = (step, high) if distance_of(form, step) <= radius else (low, step)
+    return low
+
+
+cdef Lanes at_most(const double* values, Lanes lanes, double limit) noexcept nogil:
+    cdef Lanes within = 0
+    while lanes:
+        within |= bit(lowest_bit(lanes)) if values[lowest_bit(lanes)] <= limit else 0
+        lanes &= lanes - 1
+    return within
+
+
+cdef void measure_wanted(
+    const Ruler* ruler, Index row, const int32_t* rows, Lanes* lanes, double limit, const double* own_limits,
+    double* room, double* values,
+) noexcept nogil:
+    """Write the values from a query's `row` to `rows[lane]`, first dropping lanes that are plainly too far."""
+    if (
+        ruler.points.d > NARROW and ruler.sum == OF_SQUARES and limit < INFINITY
+        and ruler.points.column_stride == ruler.queries.column_stride == 4
+    ):
+        lanes[0] = simd.rule_out(ruler, row, rows, lanes[0], limit, own_limits)
+    if lanes[0]:
+        simd.measure(ruler, row, rows, lanes[0], room, values)
+
+
+cdef class Collector(Arena):
+    """Each slot is used by one thread at a time, as is each aligned run of LEAF slots."""
+
+    def __init__(self, Search search):
+        self.form, self.rows = search.form, search.rows
+
+    cdef int prepare(self, Index n_slots, int threads) except -1:
+        """Make room for a scan."""
+        self.limits = <double*>self.zeros(n_slots, sizeof(double))
+        self.queries = <Index*>self.zeros(n_slots, sizeof(Index))
+        return 0
+
+    cdef double begin(self, Index slot) noexcept nogil:
+        """Return the first limit of the query that has just been put in a slot."""
+        return INFINITY
+
+    cdef Lanes needs(self, Index first_slot, Lanes lanes, int32_t node) noexcept nogil:
+        """Which of these slots have any use for a tree's node. Asked only of a collector that `prunes`."""
+        return lanes
+
+    cdef Lanes wanted(self, Index slot, Index leaf, Lanes points) noexcept nogil:
+        """Which of a leaf's points are worth measuring. Asked only of a collector that `prunes`."""
+        return points
+
+    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values) noexcept nogil:
+        """Receive wanted points of a leaf, whose values are by lane."""
+
+    cdef void finish(self, Index slot, int worker) noexcept nogil:
+        pass
+
+
+cdef class Search(Arena):
+    cdef int hold(self, Copies copies, order, shape, double power) except -1:
+        cdef const int32_t[::1] rows = order
+        self.copies, self.order, self.rows, self.n = copies, order, &rows[0], rows.shape[0]
+        self.form = Form(SHAPES[shape], power)
+        return 0
+
+    def scan(self, collector, queries=None, chosen=None):
+        """Run the rows `queries` past the points, or else the points themselves.
+
+        Queries are numbered by row, or by point. `chosen` lists, ascending, the only ones to run.
+        """
+        raise NotImplementedError
+
+    def points_of_rows(self):
+        """Return the point that stands for each row."""
+        points = np.empty(self.copies.n_rows, np.int32)
+        cdef int32_t[::1] out = points
+        cdef int32_t point
+        with nogil:
+            for point in range(self.n):
+                out[self.rows[point]] = point
+        return points if self.copies.firsts is None else points.take(self.copies.firsts)
+
+    def multiplicities(self):
+        """Return how many rows each point stands for."""
+        if self.copies.firsts is None:
+            return np.ones(self.n, np.int64)
+        return np.bincount(self.copies.firsts).astype(np.int64, copy=False).take(self.order)

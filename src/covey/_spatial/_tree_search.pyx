@@ -1,0 +1,376 @@
+"""Search through a KD-tree, a group of nearby queries at a time; or, where it prunes little, each pair once."""
+
+cimport cython
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, int64_t
+
+from covey._core._arena cimport Arena
+from covey._core._builtins cimport bit, count_bits, first_bits, lowest_bit
+from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
+from covey._core._rows cimport Rows
+from covey._simd._dispatch cimport LEAF, OF_SQUARES, Group, Hits, Index, Lanes, Ruler, Sum
+from covey._spatial._copies cimport Copies
+from covey._spatial._kdtree cimport Node, Tree, coordinate
+from covey._spatial._keys cimport Keys
+from covey._spatial._search cimport Collector, Search, at_most, measure_wanted, sum_for
+
+import numpy as np
+
+cdef double SHARE_FOR_PAIRS = 0.3  # of all points met by a query, beyond which halving the pairs is quicker
+cdef Index LEAVES_PER_BLOCK = 8
+
+cdef enum:
+    DEEPEST = 512
+    ROWS_PER_TASK = 2048
+
+
+@cython.final
+cdef class TreeSearch(Search):
+    """The distinct dense `rows`, under a metric that `measure` knows."""
+
+    cdef Rows points, source
+    cdef Tree tree
+    cdef Keys keys
+    cdef Sum sum
+    cdef readonly object projection
+    cdef const float[::1] norms  # squared, of the rows before projection
+
+    def __init__(self, Rows rows, Copies copies, metric, shape, double power, projection):
+        self.points, self.source, self.sum, self.projection = rows, rows, sum_for(metric), projection
+        if projection is not None:
+            self.source, self.norms = projection.apply(rows)
+        self.tree = Tree(self.source, copies.distinct)
+        self.keys = Keys(self.tree, self.source, self.sum, 2 if self.sum == OF_SQUARES else power, projection)
+        self.hold(copies, self.tree.order, shape, power)
+        self.nodes, self.n_nodes = self.tree.nodes, self.tree.n_nodes
+        if not self.keys.exact and self.tree.columns >= 8 and self.tree.n_leaves >= 4 * LEAVES_PER_BLOCK:
+            self.exhaustive = self.share_met() > SHARE_FOR_PAIRS
+
+    cdef double share_met(self) except -1:
+        """The share of leaves whose boxes reach a query, if it looks as far as the nearest of its own leaf."""
+        cdef Index n_samples = min(8, self.tree.n_leaves // 16), step = self.tree.n_leaves // n_samples
+        chosen = (np.arange(n_samples)[:, None] * step + step // 2) * LEAF + np.arange(LEAF)
+        cdef Probe probe = Probe(self)
+        Walk(self, probe, None).through_tree(chosen.ravel())
+        return sum([probe.met[slot] for slot in range(probe.n_slots)]) / <double>(chosen.size * self.tree.n_leaves)
+
+    def scan(self, Collector collector, Rows queries=None, chosen=None):
+        cdef Walk walk = Walk(self, collector, queries)
+        if self.exhaustive and collector.takes_pairs and queries is None and chosen is None:
+            walk.through_pairs()
+        else:
+            walk.through_tree(chosen)
+
+
+@cython.final
+cdef class Probe(Collector):
+    """Counts the leaves that a search for the two nearest other points would test."""
+
+    cdef Index n_slots
+    cdef const Node* nodes
+    cdef Index* met
+    cdef double* nearest
+
+    def __init__(self, Search search):
+        Collector.__init__(self, search)
+        self.nodes, self.prunes = search.nodes, True
+
+    cdef int prepare(self, Index n_slots, int threads) except -1:
+        self.n_slots, self.met = n_slots, <Index*>self.zeros(n_slots, sizeof(Index))
+        self.nearest = <double*>self.take(n_slots, sizeof(double))
+        return Collector.prepare(self, n_slots, threads)
+
+    cdef double begin(self, Index slot) noexcept nogil:
+        self.nearest[slot] = Collector.begin(self, slot)
+        return self.nearest[slot]
+
+    cdef Lanes needs(self, Index first_slot, Lanes lanes, int32_t node) noexcept nogil:
+        self.met[first_slot] += 0 if self.nodes[node].right else count_bits(lanes)
+        return lanes
+
+    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values) noexcept nogil:
+        cdef double value
+        while points:
+            value = values[lowest_bit(points)]
+            if value > 0:
+                self.limits[slot] = min(self.limits[slot], max(self.nearest[slot], value))
+                self.nearest[slot] = min(self.nearest[slot], value)
+            points &= points - 1
+
+
+cdef struct Screen:  # what the float32 tests need to know of a slot, beside its screening limit
+    double limit, length
+
+
+@cython.final
+cdef class Walk(Arena):
+    """One scan of a `TreeSearch`."""
+
+    cdef TreeSearch search
+    cdef Tree tree
+    cdef Keys keys
+    cdef Collector collector
+    cdef bint own  # the queries are the points
+    cdef Rows source  # of the queries' keys
+    cdef const float* norms  # squared, of the queries' rows before projection
+    cdef object kept
+    cdef Ruler ruler
+    cdef int threads
+    cdef const int64_t* sequence  # the queries, each with its home leaf in the upper half; null for all points
+    cdef Index* starts  # of each group in that sequence
+    cdef Index n_queries, round, n_blocks
+    # For each slot:
+    cdef Screen* screens
+    cdef float* limits
+    # For each worker:
+    cdef char* rooms
+    cdef Index room_bytes
+
+    def __init__(self, TreeSearch search, Collector collector, Rows queries):
+        self.search, self.tree, self.keys, self.collector = search, search.tree, search.keys, collector
+        self.own = queries is None
+        cdef const float[::1] norms = None
+        if self.own:
+            queries, self.source = search.points, search.source
+        else:
+            queries = self.source = queries.in_row_order()
+        if search.projection is not None:
+            self.source, norms = (search.source, search.norms) if self.own else search.projection.apply(queries)
+            self.norms = &norms[0]
+        self.kept = queries, norms
+        self.ruler = Ruler(queries.view, search.points.view, search.sum, search.form.power)
+
+    cdef int reserve(self, Index n_slots) except -1:
+        self.collector.prepare(n_slots, self.threads)
+        if not self.keys.exact:
+            self.screens = <Screen*>self.take(n_slots, sizeof(Screen))
+            self.limits = <float*>self.zeros(n_slots, sizeof(float))
+        self.room_bytes = round_up(self.keys.leaf_bytes + 8 * (self.ruler.points.d + 4), 64)
+        self.rooms = <char*>self.zeros(self.threads, self.room_bytes)
+        return 0
+
+    cdef inline double* row_room(self, int worker) noexcept nogil:
+        return <double*>(self.rooms + worker * self.room_bytes + self.keys.leaf_bytes)
+
+    cdef inline Index row_of(self, Index query) noexcept nogil:
+        return self.tree.rows[query] if self.own else query
+
+    cdef void begin(self, Index slot, Index query, const float* key_norm) noexcept nogil:
+        self.collector.queries[slot] = query
+        self.collector.limits[slot] = self.collector.begin(slot)
+        if self.screens:
+            self.screens[slot] = Screen(-2, sqrt(self.norms[self.row_of(query)] if self.norms else key_norm[0]))
+
+    cdef inline void refresh(self, Index first_slot, Lanes lanes) noexcept nogil:
+        """Bring the screening limits of these slots up to date."""
+        cdef Index slot
+        while lanes:
+            slot = first_slot + lowest_bit(lanes)
+            if self.screens[slot].limit != self.collector.limits[slot]:
+                self.screens[slot].limit = self.collector.limits[slot]
+                self.limits[slot] = self.keys.screening_limit(self.screens[slot].limit, self.screens[slot].length)
+            lanes &= lanes - 1
+
+    cdef Lanes meet(self, const Group* group, Index first_slot, Lanes lanes, Index leaf, int worker) noexcept nogil:
+        """Hand over a leaf's points to those `lanes` that they are close to. Returns the lanes that ended."""
+        cdef Hits hits
+        cdef Group points = self.keys.leaf(leaf)
+        cdef Lanes found = self.keys.tests.leaf(group, lanes, &points, &hits), ended = 0, rest = found, close
+        cdef Index slot
+        cdef int lane
+        while rest:
+            lane, rest = lowest_bit(rest), rest & (rest - 1)
+            slot, close = first_slot + lane, hits.points[lane]
+            if self.collector.prunes:
+                close = self.collector.wanted(slot, leaf, close)
+            if close and self.screens:
+                self.measure(slot, leaf, &close, NULL, worker, hits.values[lane])
+                close = at_most(hits.values[lane], close, self.collector.limits[slot])
+            if close:
+                self.collector.receive(slot, leaf, close, hits.values[lane])
+                ended |= bit(lane) if self.collector.limits[slot] < 0 else 0
+        if found and self.screens:
+            self.refresh(first_slot, first_bits(group.size) if self.collector.prunes else found)
+        return ended
+
+    cdef inline void measure(
+        self, Index slot, Index leaf, Lanes* points, const double* own_limits, int worker, double* values
+    ) noexcept nogil:
+        measure_wanted(
+            &self.ruler, self.row_of(self.collector.queries[slot]), self.tree.rows + leaf * LEAF, points,
+            self.collector.limits[slot], own_limits, self.row_room(worker), values,
+        )
+
+    # Through the tree
+
+    cdef int through_tree(self, chosen) except -1:
+        self.n_queries = len(chosen) if chosen is not None else self.tree.n if self.own else self.source.n
+        if not self.n_queries:
+            return 0
+        cdef double points_met = min(<double>self.tree.n, 50 * 2.0 ** (self.tree.columns / 2.0))
+        self.threads = threads_for(self.n_queries * (500 + points_met * (1 + self.keys.columns / 8.0)))
+        self.reserve(self.threads * LEAF)
+        cdef Index n_groups = self.tree.n_leaves if self.own and chosen is None else self.form_groups(chosen)
+        return parallel(walk_task, <void*>self, n_groups, self.threads)
+
+    cdef Index form_groups(self, chosen) except -1:
+        """Sort the queries by their home leaves, and cut that sequence into groups that lie together."""
+        queries = np.arange(self.n_queries, dtype=np.int64) if chosen is None else np.array(chosen, np.int64)
+        cdef int64_t[::1] sequence = queries
+        self.kept, self.sequence = (self.kept, sequence), &sequence[0]
+        parallel(locate_task, <void*>self, ceil_div(self.n_queries, ROWS_PER_TASK), self.threads)
+        if not self.own:
+            queries.sort()
+        # In more columns a query meets more leaves, so more of them are shared.
+        cdef int64_t span = <int64_t>1 << (1 + self.tree.columns // 2 + 16 * self.search.exhaustive)
+        cdef Index n_groups = 0, first = 0, i
+        self.starts = <Index*>self.zeros(self.n_queries + 1, sizeof(Index))
+        for i in range(1, self.n_queries + 1):
+            if i == self.n_queries or i - first == LEAF or (sequence[i] >> 32) - (sequence[first] >> 32) >= span:
+                n_groups += 1
+                self.starts[n_groups] = first = i
+        return n_groups
+
+    cdef void locate(self, Index first, Index last) noexcept nogil:
+        cdef int64_t* sequence = <int64_t*>self.sequence
+        cdef Index i
+        for i in range(first, last):
+            sequence[i] |= <int64_t>(
+                sequence[i] // LEAF if self.own else self.tree.leaf_of(&self.source.view, sequence[i])
+            ) << 32
+
+    cdef void run_group(self, Index number, int worker) noexcept nogil:
+        cdef Index[LEAF] queries, rows
+        cdef float[LEAF] norms
+        cdef Group group = self.keys.leaf(0 if self.sequence else number)
+        cdef Index home = number, first_slot = worker * LEAF, i
+        if self.sequence:
+            group.size = self.starts[number + 1] - self.starts[number]
+            home = self.sequence[self.starts[number] + group.size // 2] >> 32
+        for i in range(group.size):
+            queries[i] = self.sequence[self.starts[number] + i] & 0xffffffffLL if self.sequence else number * LEAF + i
+            rows[i] = self.row_of(queries[i])
+        if self.sequence:
+            group.keys, group.norms = self.rooms + worker * self.room_bytes, &norms[0]
+            self.keys.pack(&self.source.view, rows, group.size, <void*>group.keys, norms)
+        for i in range(group.size):
+            self.begin(first_slot + i, queries[i], group.norms + i if self.screens else NULL)
+        if self.screens:
+            group.limits = self.limits + first_slot
+            self.refresh(first_slot, first_bits(group.size))
+        else:
+            group.limits = self.collector.limits + first_slot
+        self.descend(&group, first_slot, home, rows[group.size // 2], worker)
+        for i in range(group.size):
+            self.collector.finish(first_slot + i, worker)
+
+    cdef void descend(self, const Group* group, Index first_slot, Index home, Index guide, int worker) noexcept nogil:
+        """Visit the nodes that any query reaches: first the side with the `home` leaf, or the `guide` row."""
+        cdef int32_t[DEEPEST] waiting
+        cdef Lanes[DEEPEST] waiting_lanes
+        cdef Lanes going = 0, lanes
+        cdef const Node* nodes = self.tree.nodes
+        cdef int32_t node, right
+        cdef Index depth = 1, i
+        cdef bint at_home, left_first
+        for i in range(group.size):
+            going |= <Lanes>(self.collector.limits[first_slot + i] >= 0) << i
+        waiting[0], waiting_lanes[0] = 0, going
+        while depth and going:
+            depth -= 1
+            node, lanes = waiting[depth], waiting_lanes[depth] & going
+            right, at_home = nodes[node].right, nodes[node].first <= home < nodes[node].first + nodes[node].size
+            if lanes and not (at_home and right):
+                lanes &= self.keys.tests.box(group, self.keys.boxes + node * self.keys.box_bytes)
+            if lanes and self.collector.prunes and not (at_home and right):
+                lanes = self.collector.needs(first_slot, lanes, node)
+            if lanes and not right:
+                going &= ~self.meet(group, first_slot, lanes, nodes[node].first, worker)
+            elif lanes:
+                if at_home:
+                    left_first = home < nodes[right].first
+                else:
+                    left_first = coordinate(&self.source.view, guide, nodes[node].column) < nodes[node].cut
+                waiting[depth + left_first], waiting[depth + 1 - left_first] = node + 1, right
+                waiting_lanes[depth] = waiting_lanes[depth + 1] = lanes
+                depth += 2
+
+    # Each pair once
+
+    cdef int through_pairs(self) except -1:
+        """In round `r`, block `i` meets block `i ^ r`. So each task owns its slots, and near blocks meet first."""
+        self.n_blocks = ceil_div(self.tree.n_leaves, LEAVES_PER_BLOCK)
+        self.threads = threads_for(<double>self.tree.n * self.tree.n)
+        self.reserve(self.tree.n_leaves * LEAF)
+        parallel(begin_task, <void*>self, self.tree.n_leaves, self.threads)
+        for self.round in range(1 << int(self.n_blocks - 1).bit_length()):
+            parallel(pair_task, <void*>self, self.n_blocks, self.threads)
+        return parallel(finish_task, <void*>self, self.tree.n_leaves, self.threads)
+
+    cdef inline Group group_of(self, Index leaf) noexcept nogil:
+        cdef Group group = self.keys.leaf(leaf)
+        group.limits = self.limits + leaf * LEAF
+        return group
+
+    cdef void begin_leaf(self, Index leaf, int worker) noexcept nogil:
+        cdef Group group = self.group_of(leaf)
+        cdef Index i
+        for i in range(group.size):
+            self.begin(leaf * LEAF + i, leaf * LEAF + i, group.norms + i)
+        self.refresh(leaf * LEAF, first_bits(group.size))
+        self.meet(&group, leaf * LEAF, first_bits(group.size), leaf, worker)
+
+    cdef void pair_blocks(self, Index block, int worker) noexcept nogil:
+        cdef Index other = block ^ self.round, a, b
+        # Of the two blocks, each is as likely to take the task, which spreads the tasks among the threads.
+        if other >= self.n_blocks or (other < block) != ((block & other) & 1) and other != block:
+            return
+        for a in range(block * LEAVES_PER_BLOCK, min((block + 1) * LEAVES_PER_BLOCK, self.tree.n_leaves)):
+            for b in range(other * LEAVES_PER_BLOCK, min((other + 1) * LEAVES_PER_BLOCK, self.tree.n_leaves)):
+                if block != other or b < a:
+                    self.pair_leaves(a, b, worker)
+
+    cdef void pair_leaves(self, Index a, Index b, int worker) noexcept nogil:
+        cdef Hits hits
+        cdef double[LEAF] values, back
+        cdef Group first = self.group_of(a), second = self.group_of(b)
+        cdef Lanes found = self.keys.tests.leaf_both_ways(&first, first_bits(first.size), &second, &hits)
+        cdef Lanes rest = found, touched = 0, close, mine
+        cdef const double* limits = self.collector.limits
+        cdef int lane, point
+        while rest:
+            lane, rest = lowest_bit(rest), rest & (rest - 1)
+            close = hits.points[lane]
+            self.measure(a * LEAF + lane, b, &close, limits + b * LEAF, worker, values)
+            mine, touched = at_most(values, close, limits[a * LEAF + lane]), touched | close
+            if mine:
+                self.collector.receive(a * LEAF + lane, b, mine, values)
+            while close:
+                point, close = lowest_bit(close), close & (close - 1)
+                if values[point] <= limits[b * LEAF + point]:
+                    back[lane] = values[point]
+                    self.collector.receive(b * LEAF + point, a, bit(lane), back)
+        self.refresh(a * LEAF, found)
+        self.refresh(b * LEAF, touched)
+
+
+cdef void locate_task(void* walk, Index task, int worker) noexcept nogil:
+    (<Walk>walk).locate(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, (<Walk>walk).n_queries))
+
+
+cdef void walk_task(void* walk, Index group, int worker) noexcept nogil:
+    (<Walk>walk).run_group(group, worker)
+
+
+cdef void begin_task(void* walk, Index leaf, int worker) noexcept nogil:
+    (<Walk>walk).begin_leaf(leaf, worker)
+
+
+cdef void pair_task(void* walk, Index block, int worker) noexcept nogil:
+    (<Walk>walk).pair_blocks(block, worker)
+
+
+cdef void finish_task(void* walk, Index leaf, int worker) noexcept nogil:
+    cdef Index slot
+    for slot in range(leaf * LEAF, min((leaf + 1) * LEAF, (<Walk>walk).tree.n)):
+        (<Walk>walk).collector.finish(slot, worker)

@@ -1,0 +1,102 @@
+"""What the estimators that search for neighbours have in common."""
+
+from typing import Any, ClassVar
+
+from scipy.sparse import issparse
+from sklearn.utils import Tags
+
+from covey._core._rows import Rows
+from covey._core.arrays import Data
+from covey._core.base import Estimator, warn
+from covey._core.params import CALLABLE, DICT, N_JOBS, NONE, Constraint, integer, one_of
+from covey._core.validation import check_rows
+from covey._spatial.index import NeighbourIndex
+from covey._spatial.metrics import (
+    NEIGHBOUR_METRICS,
+    Metric,
+    Params,
+    check_sparse_metric,
+    name_of,
+    simplest_form,
+    warn_if_not_boolean,
+    with_estimates,
+)
+
+# Those of scikit-learn's boolean metrics that it reads without a warning.
+_READ_QUIETLY = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath")
+
+
+class SearchingEstimator(Estimator):
+    """Keeps its rows in `_index`, which is saved as plain arrays and built again on use."""
+
+    metric: Metric
+    metric_params: Params | None
+    n_jobs: int | None
+    _index: NeighbourIndex
+
+    _constraints: ClassVar[dict[str, Constraint]] = {
+        "algorithm": one_of("auto", "ball_tree", "brute", "kd_tree"),
+        "leaf_size": integer(1),
+        "metric": one_of(*NEIGHBOUR_METRICS) | CALLABLE,
+        "metric_params": DICT | NONE,
+        "n_jobs": N_JOBS,
+    }
+
+    def _check_rows(self, X: Data, metric: Metric, *, reset: bool, **options: Any) -> Rows:
+        """Check the rows of a fit, or those to compare with them."""
+        if metric == "precomputed" and issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
+            raise TypeError(f"Precomputed distances in {X.format!r} format lose their zeros. Pass X as CSR.")
+        if metric not in _READ_QUIETLY:
+            warn_if_not_boolean(X, metric)
+        rows = check_rows(X, self, reset=reset, **{"keep_numbers": callable(metric), **options})
+        if metric != "precomputed":
+            return rows
+        values = rows.matrix.data if rows.sparse else rows.matrix
+        if values.size and (lowest := values.min()) < 0:
+            raise ValueError(f"Negative values in data: precomputed distances reach {lowest} in X.")
+        if reset and rows.n != rows.d:
+            raise ValueError(f"Precomputed distances must be square; X has shape {(rows.n, rows.d)}.")
+        return rows
+
+    def _index_for(self, rows: Rows, power: float | None = None) -> NeighbourIndex:
+        """Return an index of checked rows, with the metric's parameters checked too."""
+        metric, params = self.metric, dict(self.metric_params or {})
+        if hasattr(metric, "pairwise"):
+            metric = name_of(metric) or metric
+        if metric == "pyfunc":
+            metric = params.pop("func", None)
+            if not callable(metric):
+                raise ValueError("The metric 'pyfunc' needs a function as metric_params['func'].")
+        if not isinstance(metric, str):
+            return NeighbourIndex(rows.numbers, metric, params, rows)
+        if metric == "precomputed":
+            return NeighbourIndex(rows.matrix, metric, {}, rows)
+        if "p" in params and power is not None:
+            warn("metric_params has a p of its own, so the parameter p is ignored.", SyntaxWarning)
+        power = params.pop("p", power)
+        if metric in ("minkowski", "p"):
+            if not (power is None or power > 0):
+                raise ValueError(f"The minkowski metric needs p above 0; it is {power}.")
+            params["p"] = power
+        metric, params = simplest_form(metric, params)
+        check_sparse_metric(rows, metric, ValueError)
+        index = NeighbourIndex(rows.matrix, metric, with_estimates(rows, metric, params), rows)
+        index.check_range(rows, fitted=True)
+        return index
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if index := state.get("_index"):
+            state["_index"] = index.matrix, index.metric, index.params
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_index" in state:
+            self._index = NeighbourIndex(*state["_index"])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags

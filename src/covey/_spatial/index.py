@@ -1,0 +1,215 @@
+"""Rows that can be searched under a metric. It picks the search, and builds it when that pays."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from covey._core._rows import Rows
+from covey._core.arrays import Data, Floats, Indices, Labels
+from covey._core.memory import memory_limit, require_memory
+from covey._core.validation import check_rows, check_squares
+from covey._spatial._copies import Copies, find_copies
+from covey._spatial._nearest import nearest_rows
+from covey._spatial._search import SUMS, Search
+from covey._spatial._tile_search import TableSearch, TileSearch
+from covey._spatial._tiles import Tiles
+from covey._spatial._tree_search import TreeSearch
+from covey._spatial._within import count_within, rows_within
+from covey._spatial.axes import best_projection
+from covey._spatial.metrics import Metric, Params, Space, space_for, without_gaps
+from covey._spatial.tiles import callable_matrix, callable_tiles, tiles_between
+
+NARROW = 32  # columns; beyond it a tree's boxes leave columns out
+_WIDEST_TREE = 1 << 16  # columns; beyond it a float32 sum says too little
+_COST_OF_A_TREE = 25  # in cycles for each value of the rows
+_FEWEST_FOR_TILES = 5  # queries
+
+_BY_SQUARES = ("euclidean", "cosine", "haversine")
+_NOT_REFLEXIVE = ("braycurtis", "correlation", "dice", "nan_euclidean", "russellrao", "sokalsneath")
+
+
+class NeighbourIndex:
+    """The rows of `matrix`, under a function or a metric in its `simplest_form`, `with_estimates`.
+
+    Those three are all that it needs to be saved. Under "precomputed", the points are the matrix's columns.
+    """
+
+    def __init__(self, matrix: Data, metric: Metric, params: Params, rows: Rows | None = None) -> None:
+        self.matrix, self.metric, self.params, self.n = matrix, metric, params, matrix.shape[0]
+        self._spent = 0.0  # on searches without the tree
+        self._tree: Search | None = None
+        if rows is not None:
+            self.rows = rows
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.checked(self.matrix)
+
+    def checked(self, matrix: Data) -> Rows:
+        """Return the rows of a matrix that is like this index's own."""
+        gaps, given = self.metric == "nan_euclidean", self.metric == "precomputed"
+        return check_rows(matrix, allow_nan=gaps, allow_infinity=given, keep_numbers=callable(self.metric))
+
+    @cached_property
+    def space(self) -> Space:
+        assert isinstance(self.metric, str)
+        if math.isnan(self.rows.largest):
+            return space_for(self.rows, self.metric, self.params)
+        return space_for(self.rows, *without_gaps(self.metric, self.params))
+
+    @cached_property
+    def points(self) -> Rows:
+        return self.space.embed(self.rows) if self._is_named else self.rows
+
+    @property
+    def _is_named(self) -> bool:
+        return isinstance(self.metric, str) and self.metric != "precomputed"
+
+    def check_range(self, rows: Rows, fitted: bool) -> None:
+        """Refuse values whose distances would leave float64's range."""
+        if not self._is_named or self.space.metric in ("cosine", "manhattan", "chebyshev", "hamming"):
+            return
+        check_squares(rows, floor=fitted)
+        power = self.space.params.get("p", 1) if self.space.metric == "minkowski" else 1
+        if rows.largest > 0 and not (-250 if fitted else -math.inf) < power * math.log10(2 * rows.largest) < 290:
+            raise ValueError(f"The values of X reach {rows.largest:.1e}, too extreme for p={power}. Rescale them.")
+
+    def subset(self, ids: Indices) -> "NeighbourIndex":
+        matrix = self.matrix[ids][:, ids] if self.metric == "precomputed" else self.matrix[ids]
+        return NeighbourIndex(matrix, self.metric, self.params)
+
+    def first_copies(self) -> Labels | None:
+        """Return the first row that is equal to each, or None if no row repeats."""
+        if self._is_named and self.space.metric not in _NOT_REFLEXIVE and not _has_zero_rows(self.points):
+            return self.search().copies.firsts
+        return find_copies(self.rows).firsts
+
+    def weighted_sums(self, ids: Indices, weights: Floats) -> Floats:
+        """Return, for each of the rows `ids`, the weighted sum of its distances to them all."""
+        if callable(self.metric):
+            return callable_matrix(self.matrix, ids, self.metric, self.params) @ weights
+        part = self.points.subset(ids)
+        return tiles_between(part, part, self.space.metric, self.space.params, min(part.n, 512)).weighted_sums(weights)
+
+    def nearest(
+        self, queries: Rows | None, k: int, *, skip_own: bool = False, radius: float = math.inf
+    ) -> tuple[Floats, Indices]:
+        """See `nearest_rows`."""
+        count = self.n if queries is None else queries.n
+        require_memory(16 * count * k, f"{k:,} neighbours of {count:,} rows", "Ask for fewer rows at a time.")
+        return nearest_rows(*self._plan(queries), k, skip_own, radius)
+
+    def within(
+        self, queries: Rows | None, radii: Floats, *, with_distances: bool, by_distance: bool
+    ) -> tuple[Indices, Indices, Floats | None]:
+        """See `rows_within`. Without `queries`, each row is one, and is not its own neighbour."""
+        search, embedded = self._plan(queries)
+        if embedded is None and len(radii) > 1:  # copies of a row may have different radii
+            embedded = self.points
+        count, size = search.n if embedded is None else embedded.n, 28 if with_distances else 12
+        if count * self.n * size > 1e9 and count * self.n * size > memory_limit():
+            sample = np.unique(np.random.default_rng(0).integers(count, size=256))
+            pairs = count_within(search, embedded, radii, sample) * (count // len(sample))
+            require_memory(
+                size * pairs, f"About {pairs:,} neighbours", "Use a smaller radius, or fewer rows at a time."
+            )
+        return rows_within(search, embedded, radii, queries is None, with_distances, by_distance)
+
+    def _plan(self, queries: Rows | None) -> tuple[Search, Rows | None]:
+        """The search for these queries, and the queries as it takes them."""
+        if queries is None or (self._is_named and _is_same_array(queries.matrix, self.matrix)):
+            return self.search(), None
+        if not self._is_named:
+            return self.search(), queries
+        if math.isnan(queries.largest) and self.space.metric != "nan_euclidean":
+            return self._tiled(self.rows, Space("nan_euclidean", self.params)), queries
+        self.check_range(queries, fitted=False)
+        embedded = self.space.embed(queries)
+        if not self._suits_tree or _has_zero_rows(embedded):
+            return self._general_search, embedded
+        self._spent += min(0.4 * queries.n, 1.5 + queries.n / 16)
+        if self._tree is None and self._spent < _COST_OF_A_TREE:
+            return self._scan(Copies(self.n), self._form), embedded
+        return self.search(), embedded
+
+    def search(self) -> Search:
+        """Return the best search for many queries."""
+        if not self._suits_tree:
+            return self._general_search
+        if self._tree is None:
+            self._tree = self._build_tree()
+        return self._tree
+
+    def build_if_narrow(self) -> None:
+        """Build a tree now where scikit-learn would, so that the first query is as quick as the rest."""
+        if self.rows.d <= 15 and self._is_named and self.space.metric != "cosine" and self._suits_tree:
+            self.search()
+
+    @cached_property
+    def _form(self) -> tuple[str, str, float]:
+        """What a search totals, and how the distance follows from that."""
+        metric = self.space.metric
+        total = "sqeuclidean" if metric in _BY_SQUARES else metric
+        return total, metric, self.space.params.get("p", 1)
+
+    @cached_property
+    def _suits_tree(self) -> bool:
+        if not self._is_named or self.space.sparse or self.rows.d > _WIDEST_TREE:
+            return False
+        plain = self.space.params.keys() == ({"p"} if self.space.metric == "minkowski" else set())
+        return plain and self._form[0] in SUMS and not _has_zero_rows(self.points)
+
+    def _build_tree(self) -> Search:
+        points, projection = self.points.in_row_order(), None
+        if self._form[0] == "sqeuclidean" and points.d > NARROW:
+            projection = best_projection(points, self._scan(Copies(self.n), ("sqeuclidean", "euclidean", 1)))
+        if points.mapped and points.d > NARROW and projection is None:  # the keys would be a copy of it
+            return self._scan(find_copies(points), self._form)
+        return TreeSearch(points, find_copies(points), *self._form, projection)
+
+    def _scan(self, copies: Copies, form: tuple[str, str, float]) -> Search:
+        """A search that needs nothing built, and gives the very values that the tree does."""
+        points, (total, shape, power) = self.points, form
+
+        def screen(queries: Rows, width: int) -> Tiles | None:
+            if total == "minkowski" or queries.n < _FEWEST_FOR_TILES:
+                return None
+            return tiles_between(queries, points, total, {}, width, single=True)
+
+        return TileSearch(points, copies, screen, shape, power, total)
+
+    @cached_property
+    def _general_search(self) -> Search:
+        X, metric, params = self.matrix, self.metric, self.params
+        if metric == "precomputed":
+            return TableSearch(self.rows)
+        if isinstance(metric, str):
+            return self._tiled(self.points, self.space)
+
+        def calls(queries: Rows, width: int) -> Tiles:
+            return callable_tiles(queries.numbers, X, metric, params, width)
+
+        return TileSearch(self.rows, Copies(self.n), calls, None, 1, None)
+
+    @staticmethod
+    def _tiled(points: Rows, space: Space) -> Search:
+        squares = space.metric == "euclidean" and not space.params
+        # Under these, a row need not be at distance zero from its copy.
+        copies = Copies(points.n) if space.metric in _NOT_REFLEXIVE else find_copies(points)
+
+        def tiles(queries: Rows, width: int) -> Tiles:
+            return tiles_between(queries, points, "sqeuclidean" if squares else space.metric, space.params, width)
+
+        return TileSearch(points, copies, tiles, "euclidean" if squares else None, 1, None)
+
+
+def _has_zero_rows(rows: Rows) -> bool:
+    """Under the cosine they are at 1 from everything, themselves included, so no point can stand for them."""
+    return rows.factors is not None and not rows.factors.all()
+
+
+def _is_same_array(a: Any, b: Any) -> bool:
+    both_dense = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
+    return a is b or (both_dense and a.shape == b.shape and a.__array_interface__ == b.__array_interface__)

@@ -1,0 +1,117 @@
+"""Picks the tiles for a metric: covey's kernels where they cover it, and otherwise SciPy or a function."""
+
+import itertools
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import issparse
+from scipy.spatial.distance import cdist, pdist, squareform
+
+from covey._core._rows import Rows
+from covey._core.arrays import Data, Floats, Indices
+from covey._core.validation import check_squares
+from covey._spatial._dense_tiles import DENSE_METRICS, DenseTiles
+from covey._spatial._sparse_tiles import SparseTiles
+from covey._spatial._tiles import ArcTiles, CosineTiles, FunctionTiles, Tiles
+from covey._spatial.metrics import BOOLEAN_METRICS, Params, check_sparse_metric, space_for, with_estimates
+
+
+def tiles_among(rows: Rows, metric: str, params: Params, width: int) -> Tiles:
+    """Return tiles of distances from `rows` to at most `width` of themselves at a time.
+
+    The metric must be in its `simplest_form`. A block may be computed against itself by halves.
+    """
+    check_sparse_metric(rows, metric, TypeError)
+    if metric != "cosine":
+        check_squares(rows, floor=True)
+    space = space_for(rows, metric, with_estimates(rows, metric, params))
+    rows = space.embed(rows)
+    return tiles_between(rows, rows, space.metric, space.params, width, single=rows.dtype == np.float32, halve=True)
+
+
+def tiles_between(
+    rows: Rows, others: Rows, metric: str, params: Params, width: int, *, single: bool = False, halve: bool = False
+) -> Tiles:
+    """Return tiles of distances from `rows` to at most `width` of `others`, both embedded in one `Space`.
+
+    With `single`, they need only be good to float32's precision.
+    """
+    if metric == "nan_euclidean":
+        return _tiles_with_gaps(rows, others, width, **params)
+    if params or metric not in (*DENSE_METRICS, "cosine", "haversine"):
+        return _scipy_tiles(rows, others, metric, params, width, halve)
+    if rows.sparse:
+        return SparseTiles(rows, others, metric, width)
+    if metric == "cosine":
+        return CosineTiles(DenseTiles(rows, others, "sqeuclidean", width, single), rows, others)
+    if metric == "haversine":
+        return ArcTiles(DenseTiles(rows, others, "euclidean", width, single))
+    return DenseTiles(rows, others, metric, width, single)
+
+
+def _scipy_tiles(rows: Rows, others: Rows, metric: str, params: Params, width: int, halve: bool) -> Tiles:
+    name = "cityblock" if metric == "manhattan" else metric
+    dtype = bool if metric in BOOLEAN_METRICS else np.float64
+
+    def block(source: Rows, ids: Indices) -> Floats:
+        return (source.dense(ids) if source.sparse else source.matrix[ids]).astype(dtype, copy=False)
+
+    def tile(ids: Indices, held: Indices) -> Floats:
+        if halve and np.array_equal(ids, held):
+            return squareform(pdist(block(rows, ids), name, **params))
+        return cdist(block(rows, ids), block(others, held), name, **params)
+
+    return FunctionTiles(tile, rows.n, width, 50 + rows.d * (40 if metric == "minkowski" else 4))
+
+
+def _tiles_with_gaps(
+    rows: Rows, others: Rows, width: int, missing_values: float = math.nan, squared: bool = False
+) -> Tiles:
+    """Euclidean distances over the columns that both rows have, scaled up to all the columns."""
+
+    def block(source: Rows, ids: Indices) -> tuple[Floats, Floats]:
+        values = source.dense(ids)
+        present = (values != missing_values) & ~np.isnan(values)
+        return np.where(present, values, 0), present.astype(np.float64)
+
+    def tile(ids: Indices, held: Indices) -> Floats:
+        (ours, our_columns), (theirs, their_columns) = block(rows, ids), block(others, held)
+        out = np.empty((len(ids), len(held)))
+        for row, columns, line in zip(ours, our_columns, out, strict=True):
+            np.einsum("ij,j->i", np.square(theirs - row) * their_columns, columns, out=line)
+        shared = our_columns @ their_columns.T
+        out *= rows.d / np.where(shared, shared, np.nan)
+        return out if squared else np.sqrt(out)
+
+    return FunctionTiles(tile, rows.n, width, 50 + 8 * rows.d)
+
+
+def _each_row(X: Data, ids: Indices) -> list[Data]:
+    return [X[[i]] if issparse(X) else X[i] for i in ids]
+
+
+def callable_matrix(X: Data, ids: Indices, metric: Callable[..., float], params: Params) -> Floats:
+    """Return the distances among the rows `ids` under a symmetric function, which sees each pair once."""
+    pairs = itertools.combinations(_each_row(X, ids), 2)
+    return squareform(np.fromiter((metric(a, b, **params) for a, b in pairs), np.float64))
+
+
+def callable_tiles(
+    X: Data, Y: Data, metric: Callable[..., float], params: Params, width: int, *, halve: bool = False
+) -> Tiles:
+    """Like `tiles_between`, for a function of two rows of arrays or CSR matrices of any dtype.
+
+    An object with a `pairwise` method, such as scikit-learn's `DistanceMetric`, gives whole tiles.
+    """
+
+    def tile(ids: Indices, held: Indices) -> Floats:
+        if hasattr(metric, "pairwise"):
+            return np.ascontiguousarray(metric.pairwise(X[ids], Y[held]), np.float64)
+        if halve and np.array_equal(ids, held):
+            return callable_matrix(X, ids, metric, params)
+        seconds = _each_row(Y, held)
+        values = (metric(a, b, **params) for a in _each_row(X, ids) for b in seconds)
+        return np.fromiter(values, np.float64).reshape(len(ids), len(held))
+
+    return FunctionTiles(tile, X.shape[0], width, 0)

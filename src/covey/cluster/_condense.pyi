@@ -1,0 +1,13 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covey._core.arrays import Floats, Labels
+
+def condense(linkage: Floats, smallest: int) -> tuple[NDArray[Any], Labels, Floats]: ...
+def most_stable(clusters: NDArray[Any], root_allowed: bool, largest: float) -> NDArray[np.bool_]: ...
+def raised_to(
+    clusters: NDArray[Any], chosen: NDArray[np.bool_], epsilon: float, root_allowed: bool
+) -> NDArray[np.bool_]: ...
+def nearest_chosen(clusters: NDArray[Any], chosen: NDArray[np.bool_]) -> Labels: ...
