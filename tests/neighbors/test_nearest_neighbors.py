@@ -148,7 +148,10 @@ def test_each_named_metric(metric):
     X = blobs(700, 2 if metric == "haversine" else 6) / 8
     X = np.round(X) if metric == "hamming" else np.c_[X, -X] > 0 if metric in BOOLEAN_METRICS else X
     model = NearestNeighbors(n_neighbors=8, metric=metric, metric_params=METRICS[metric], p=None).fit(X)
-    distances = pairwise_distances(X[:90], X, metric=metric, **METRICS[metric])
+    if metric == "braycurtis":  # for negative values, scikit-learn's neighbours differ from its pairwise distances
+        distances = DistanceMetric.get_metric(metric).pairwise(X[:90], X)
+    else:
+        distances = pairwise_distances(X[:90], X, metric=metric, **METRICS[metric])
     assert_nearest_to_rounding(model.kneighbors(X[:90].copy()), distances)
     assert_nearest_to_rounding([part[:90] for part in model.kneighbors(X)], distances)
     radius = np.quantile(distances, 0.05) + 1e-9

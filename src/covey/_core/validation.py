@@ -26,11 +26,13 @@ def check_rows(
     allow_nan: bool = False,
     allow_infinity: bool = False,
     keep_numbers: bool = False,
+    any_order: bool = False,
 ) -> Rows:
     """Return X as finite rows, copying only to change its type.
 
     Given an estimator, record X's columns on it (`reset`) or compare them with those recorded.
     With `keep_numbers`, the result's `numbers` are X in its own type, such as integers.
+    With `any_order`, the columns of sparse rows are left unsorted.
     """
     if isinstance(X, Rows):
         return X
@@ -44,9 +46,9 @@ def check_rows(
         dtype = "numeric" if keep_numbers else [np.float64, np.float32]
         options = {"accept_sparse": "csr", "dtype": dtype, "ensure_all_finite": False}
         if estimator is None:
-            X = _tidy(check_array(X, input_name=name, **options))
+            X = _tidy(check_array(X, input_name=name, **options), any_order)
         else:
-            X = _tidy(validate_data(estimator, X, reset=reset, **options))
+            X = _tidy(validate_data(estimator, X, reset=reset, **options), any_order)
         if X.dtype not in _FLOATS:
             numbers, X = X, X.astype(np.float64)
     rows = Rows(X)
@@ -85,10 +87,10 @@ def _is_small_known_frame(X: Data, estimator: Any) -> bool:
     return math.prod(X.shape) <= _SMALL_FRAME and list(X.columns) == estimator.feature_names_in_.tolist()
 
 
-def _tidy(X: Data) -> Data:
+def _tidy(X: Data, any_order: bool) -> Data:
     if isinstance(X, np.ndarray):
         return np.require(X, X.dtype.newbyteorder("="), ["A"])
-    if not is_canonical(X):
+    if not is_canonical(X, any_order):
         X = type(X)((X.data, X.indices, X.indptr), shape=X.shape, copy=True)
         X.sum_duplicates()
     return X

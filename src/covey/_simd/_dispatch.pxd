@@ -44,7 +44,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         Index place
 
     enum TileMetric:
-        SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA
+        SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN
 
     enum:
         TALLEST_TILE
@@ -80,6 +80,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
 
     struct Hits:
         double values[32][32]
+        float totals[32][32]
         Lanes points[32]
 
     struct TreeTests:

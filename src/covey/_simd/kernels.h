@@ -65,7 +65,7 @@ struct Ranking {
     Index place;  // of the best
 };
 
-enum TileMetric { SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA };
+enum TileMetric { SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN };
 
 enum { TALLEST_TILE = 24 };
 
@@ -104,7 +104,8 @@ struct Group {
 };
 
 struct Hits {
-    double values[LEAF][LEAF];  // by query and point; from float64 keys only
+    double values[LEAF][LEAF];  // by query and point, from float64 keys
+    float totals[LEAF][LEAF];   // the same from float32 keys; half of it, if by products
     Lanes points[LEAF];         // by query
 };
 

@@ -57,53 +57,86 @@ Lanes box_test(const Group* group, const void* box) {
     return ~beyond;
 }
 
-// Writes, for the next M of the `active` queries, the points that are within the query's limit or,
-// with BOTH, their own. Returns the queries that have any.
+// For each of M queries, which points of one panel are beyond its limit and, with BOTH, their own.
 template <class T, class Op, int COLUMNS, bool PRODUCTS, bool BOTH, int M>
-INLINE Lanes test_queries(const Group& group, Lanes& active, const Group& leaf, Hits* hits) {
+INLINE void test_panel(const Group& group, const unsigned* queries, const Group& leaf, int first, Hits* hits,
+                       Lanes* beyond) {
     using V = Vector<T>;
-    constexpr T SHARE = PRODUCTS ? 0.5 : 1;  // products give half the squared distance
     const Index columns = COLUMNS > 0 ? COLUMNS : group.columns;
-    unsigned queries[M];
     const T* rows[M];
-    Lanes beyond[M] = {}, any = 0;
+    V sums[M][2] = {};
     UNROLL for (int m = 0; m < M; ++m) {
-        const unsigned query = queries[m] = __builtin_ctz(active);
-        active &= active - 1;
-        rows[m] = static_cast<const T*>(group.keys) + (query - query % PANEL<T>) * columns + query % PANEL<T>;
-    }
-    for (int first = 0; first < LEAF; first += PANEL<T>) {
-        V sums[M][2] = {};
+        const unsigned lane = queries[m] % PANEL<T>;
+        rows[m] = static_cast<const T*>(group.keys) + (queries[m] - lane) * columns + lane;
         if constexpr (PRODUCTS)
-            UNROLL for (int m = 0; m < M; ++m)
-                UNROLL for (int h = 0; h < 2; ++h)
-                    sums[m][h] = SHARE * load<V>(leaf.norms + first + h * LANES<T>) + SHARE * group.norms[queries[m]];
-        const T* panel = static_cast<const T*>(leaf.keys) + first * columns;
-        sweep<Op, COLUMNS, PANEL<T>>(panel, rows, columns, sums, operation<Op>(group));
-        UNROLL for (int m = 0; m < M; ++m)
-            UNROLL for (int h = 0; h < 2; ++h) {
-                const int at = first + h * LANES<T>;
-                V limit = splat<V>(SHARE * static_cast<const T*>(group.limits)[queries[m]]);
-                if constexpr (BOTH) limit = greater(limit, SHARE * load<V>(static_cast<const T*>(leaf.limits) + at));
-                beyond[m] |= set_lanes(sums[m][h] > limit) << at;
-                if constexpr (sizeof(T) == 8) store(hits->values[queries[m]] + at, sums[m][h]);
-            }
+            UNROLL for (int h = 0; h < 2; ++h)
+                sums[m][h] = load<V>(leaf.norms + first + h * LANES<T>) + group.norms[queries[m]];
     }
-    const Lanes present = ~Lanes(0) >> (LEAF - leaf.size);
+    const T* panel = static_cast<const T*>(leaf.keys) + first * columns;
+    sweep<Op, COLUMNS, PANEL<T>>(panel, rows, columns, sums, operation<Op>(group));
     UNROLL for (int m = 0; m < M; ++m) {
-        const Lanes points = hits->points[queries[m]] = ~beyond[m] & present;
-        any |= Lanes(points != 0) << queries[m];
+        const V own = splat<V>(static_cast<const T*>(group.limits)[queries[m]]);
+        UNROLL for (int h = 0; h < 2; ++h) {
+            const int at = first + h * LANES<T>;
+            const V limit = BOTH ? greater(own, load<V>(static_cast<const T*>(leaf.limits) + at)) : own;
+            beyond[m] |= set_lanes(sums[m][h] > limit) << at;
+            if constexpr (sizeof(T) == 8) store(hits->values[queries[m]] + at, sums[m][h]);
+            else store(hits->totals[queries[m]] + at, sums[m][h]);
+        }
     }
-    return any;
 }
 
+INLINE const float* halved(const void* values, float* out) {
+    UNROLL for (int i = 0; i < LEAF; i += LANES<float>)
+        store(out + i, 0.5f * load<Floats>(static_cast<const float*>(values) + i));
+    return out;
+}
+
+// Writes the points that pass for each `active` query, and returns the queries that have any.
 template <class T, class Op, int COLUMNS, bool PRODUCTS, bool BOTH>
-FLATTEN Lanes leaf_test(const Group* queries, Lanes active, const Group* points, Hits* hits) {
-    const Group group = *queries, leaf = *points;
+FLATTEN Lanes leaf_test(const Group* of_queries, Lanes active, const Group* of_points, Hits* hits) {
+    Group group = *of_queries, leaf = *of_points;
+    float halves[4][LEAF];
+    if constexpr (PRODUCTS) {  // they give half the squared distance; halving in the loop would cost a register
+        group.norms = halved(group.norms, halves[0]), group.limits = halved(group.limits, halves[1]);
+        leaf.norms = halved(leaf.norms, halves[2]), leaf.limits = BOTH ? halved(leaf.limits, halves[3]) : nullptr;
+    }
+    const Lanes present = ~Lanes(0) >> (LEAF - leaf.size);
     Lanes any = 0;
-    in_steps<(COLUMNS > 0 ? 1 : Op::ROWS)>(0, __builtin_popcount(active), [&](Index, auto size) {
-        any |= test_queries<T, Op, COLUMNS, PRODUCTS, BOTH, size.value>(group, active, leaf, hits);
-    });
+    const auto record = [&](unsigned query, Lanes beyond) {
+        hits->points[query] = ~beyond & present;
+        any |= Lanes((~beyond & present) != 0) << query;
+    };
+    if constexpr (COLUMNS > 0) {
+        for (; active; active &= active - 1) {
+            const unsigned query = __builtin_ctz(active);
+            Lanes beyond = 0;
+            UNROLL for (int first = 0; first < LEAF; first += PANEL<T>)
+                test_panel<T, Op, COLUMNS, PRODUCTS, BOTH, 1>(group, &query, leaf, first, hits, &beyond);
+            record(query, beyond);
+        }
+        return any;
+    }
+    unsigned queries[LEAF];
+    Lanes beyond[LEAF];
+    int count = 0;
+    for (; active; active &= active - 1, ++count) queries[count] = __builtin_ctz(active), beyond[count] = 0;
+    const Index panel_bytes = PANEL<T> * group.columns * sizeof(T);
+    for (int first = 0; first < LEAF; first += PANEL<T>) {
+        // Each panel stays in the first-level cache for all the queries, while the next is fetched.
+        const char* next = static_cast<const char*>(leaf.keys) + (first / PANEL<T> + 1) * panel_bytes;
+        for (int done = 0, size; done < count; done += size) {
+            size = lesser(count - done, Op::ROWS);
+            if (Op::ROWS == 6 && (count - done == 7 || count - done == 8)) size = 4;  // two would leave units idle
+            if (group.columns > NARROW)
+                for (Index at = panel_bytes * done / LEAF; at < panel_bytes * (done + size) / LEAF; at += 64)
+                    __builtin_prefetch(next + at, 0, 2);
+            with_size<Op::ROWS>(size, [&](auto rows) {
+                test_panel<T, Op, COLUMNS, PRODUCTS, BOTH, rows.value>(group, queries + done, leaf, first, hits, beyond + done);
+            });
+        }
+    }
+    for (int i = 0; i < count; ++i) record(queries[i], beyond[i]);
     return any;
 }
 

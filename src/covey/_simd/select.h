@@ -42,7 +42,7 @@ INLINE Index count_lesser(const T* values, Index count, int32_t* ranks) {
     constexpr int N = LANES<T>;
     Ints total = {}, place;
     UNROLL for (int i = 0; i < N; ++i) place[i] = i;
-    in_steps<6>(0, (count + N - 1) / N, [&](Index start, auto size) {
+    in_steps<(6 * N < FEW ? 6 : FEW / N)>(0, lesser<Index>(count + N - 1, FEW) / N, [&](Index start, auto size) {
         Vector<T> own[size.value];
         Ints counts[size.value] = {};
         UNROLL for (int v = 0; v < size.value; ++v) own[v] = load<Vector<T>>(values + (start + v) * N);
@@ -59,12 +59,12 @@ INLINE Index count_lesser(const T* values, Index count, int32_t* ranks) {
 
 // Turns ranks that are shared by equal float32 roundings into places by key, then by tie-breaker.
 INLINE void break_ties(const double* keys, const int32_t* items, Index count, const int32_t* breakers, int32_t* ranks) {
-    double shared[FEW] = {};
+    double shared[FEW];
     bool exact = true;
     for (Index i = 0; i < count; ++i) shared[ranks[i]] = keys[i];
     for (Index i = 0; i < count; ++i) exact &= shared[ranks[i]] == keys[i];
     for (Index i = 0; i < count && !exact; ++i) ranks[i] = __builtin_popcountll(keys_below(keys, count, keys[i]));
-    int32_t values[FEW] = {}, later[FEW];
+    int32_t values[FEW], later[FEW];
     for (Index i = 0; i < count; ++i) values[i] = breakers ? breakers[items[i]] : items[i];
     count_lesser(values, count, later);
     for (Index i = 0; i < count; ++i) values[i] = ranks[i] * FEW + later[i];
@@ -76,15 +76,19 @@ INLINE void break_ties(const double* keys, const int32_t* items, Index count, co
 FLATTEN void sort_few(double* keys, int32_t* items, Index count, const int32_t* breakers) {
     double old_keys[FEW];
     int32_t old_items[FEW], ranks[FEW];
-    float rounded[FEW] = {};
+    float rounded[FEW];
     const double origin = __builtin_fabs(keys[0]) < INFINITE ? keys[0] : 0;
-    for (Index i = 0; i < count; ++i) old_keys[i] = keys[i], old_items[i] = items[i], rounded[i] = float(keys[i] - origin);
+    for_quads(0, count, [&](Index i, auto read) {
+        store(old_keys + i, read(point(keys)));
+        store(rounded + i, __builtin_convertvector(read(point(keys)) - origin, Quad<float>));
+    });
+    __builtin_memcpy(old_items, items, count * sizeof(int32_t));
     if (count_lesser(rounded, count, ranks) != count * (count - 1) / 2) break_ties(old_keys, old_items, count, breakers, ranks);
     in_steps<4>(0, count, [&](Index first, auto size) {
-        int32_t to[size.value], item[size.value];
-        double key[size.value];
-        UNROLL for (int i = 0; i < size.value; ++i) to[i] = ranks[first + i], key[i] = old_keys[first + i], item[i] = old_items[first + i];
-        UNROLL for (int i = 0; i < size.value; ++i) keys[to[i]] = key[i], items[to[i]] = item[i];
+        int32_t to[size.value];
+        UNROLL for (int i = 0; i < size.value; ++i) to[i] = ranks[first + i];
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);  // keeps the loads ahead of the stores
+        UNROLL for (int i = 0; i < size.value; ++i) keys[to[i]] = old_keys[first + i], items[to[i]] = old_items[first + i];
     });
 }
 

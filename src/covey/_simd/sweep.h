@@ -75,6 +75,14 @@ INLINE void with_columns(Index d, Body body) {
     else d <= RUN ? body(Constant<ONE_RUN>{}) : body(Constant<MANY_RUNS>{});
 }
 
+// Calls `body(Constant<size>)`, for a size from 1 to M.
+template <int M, class Body>
+INLINE void with_size(Index size, Body body) {
+    if constexpr (M > 1)
+        if (size < M) return with_size<M - 1>(size, body);
+    body(Constant<M>{});
+}
+
 // Covers [first, last) with calls `body(start, Constant<size>)`: steps of M, then what is left.
 template <int M, class Body>
 INLINE void in_steps(Index first, Index last, Body body) {

@@ -24,6 +24,17 @@ struct RelativeDifference : Additive {
     }
 };
 
+// These two skip the columns in which either row has NaN.
+struct SharedColumn : Additive {
+    static INLINE Doubles step(Doubles sum, Doubles a, Doubles b) {
+        return sum + (a - b == a - b ? splat<Doubles>(1.0) : Doubles{});
+    }
+};
+
+struct SharedSquare : Additive {
+    static INLINE Doubles step(Doubles sum, Doubles a, Doubles b) { return sum + greater((a - b) * (a - b), Doubles{}); }
+};
+
 // Calls `finish(row, first lane, sums)` with each vector of the tile while it is in a register.
 template <class Op, int COLUMNS, class T, class Finish>
 INLINE void each_vector(const Tile tile, Finish finish) {
@@ -80,6 +91,16 @@ Doubles rooted_tile(const Tile tile, Start start) {
     return least;
 }
 
+// Euclidean distances, or their squares, over the shared columns and scaled up to all of them.
+void gapped_tile(const Tile tile, bool take_root) {
+    direct_tile<SharedColumn>(tile, [](Doubles v) { return v; });
+    each_vector<SharedSquare, ONE_RUN, double>(tile, [=](Index row, Index lane, Doubles sums) {
+        double* out = tile.out + row * tile.out_stride + lane;
+        const Doubles squares = sums / load<Doubles>(out) * double(tile.d);
+        store(out, take_root ? (squares == squares ? root(squares) : squares) : squares);
+    });
+}
+
 // Distances by direct differences in float64.
 void tile(const Tile* tile, TileMetric metric) {
     const auto as_is = [](Doubles v) { return v; };
@@ -91,6 +112,8 @@ void tile(const Tile* tile, TileMetric metric) {
         case CHEBYSHEV: return direct_tile<LargestDifference>(*tile, as_is);
         case HAMMING: return direct_tile<Mismatch>(*tile, [d](Doubles v) { return v / d; });
         case CANBERRA: return direct_tile<RelativeDifference>(*tile, as_is);
+        case GAPPED_SQEUCLIDEAN: return gapped_tile(*tile, false);
+        case GAPPED_EUCLIDEAN: return gapped_tile(*tile, true);
     }
 }
 

@@ -8,6 +8,8 @@ from covey._simd._dispatch cimport (
     CANBERRA,
     CHEBYSHEV,
     EUCLIDEAN,
+    GAPPED_EUCLIDEAN,
+    GAPPED_SQEUCLIDEAN,
     HAMMING,
     MANHATTAN,
     SQEUCLIDEAN,
@@ -29,6 +31,8 @@ DENSE_METRICS = {
     "chebyshev": CHEBYSHEV,
     "hamming": HAMMING,
     "canberra": CANBERRA,
+    "nan_euclidean": GAPPED_EUCLIDEAN,
+    "nan_sqeuclidean": GAPPED_SQEUCLIDEAN,
 }
 
 # Euclidean tiles use dot products from so many columns on. With fewer, too many pairs are close.
@@ -59,7 +63,7 @@ cdef class DenseTiles(Tiles):
         self.by_products = self.metric in (EUCLIDEAN, SQEUCLIDEAN) and rows.d >= FEWEST_FOR_DOUBLE
         self.single = self.by_products and single and rows.d >= FEWEST_FOR_SINGLE
         cdef double per_column = 0.06 if self.single else 0.125 if self.by_products else 0.25
-        if self.metric == CANBERRA:
+        if self.metric in (CANBERRA, GAPPED_EUCLIDEAN, GAPPED_SQEUCLIDEAN):
             per_column = 1.5
         self.reserve(rows.n, TALLEST_TILE, width, 1.5 + rows.d * per_column)
         self.row_stride = round_up(rows.d, 4)

@@ -1,7 +1,8 @@
 cimport cython
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from covey._core._arena cimport Arena
+from covey._core._rows cimport dense_value
 from covey._simd._dispatch cimport Index, RowView
 
 
@@ -25,7 +26,8 @@ cdef class Tree(Arena):
     cdef void split(self, int32_t node) noexcept nogil
     cdef int32_t widest_column(self, const int32_t* rows, Index count, double* mean) noexcept nogil
     cdef void grow(self, int32_t node) noexcept nogil
-    cdef int32_t leaf_of(self, const RowView* view, Index row) noexcept nogil
+    cdef void locate(self, const RowView* view, int64_t* rows, Index count) noexcept nogil
 
 
-cdef double coordinate(const RowView* view, Index row, Index column) noexcept nogil
+cdef inline double coordinate(const RowView* view, Index row, Index column) noexcept nogil:
+    return dense_value(view, row, column) * view.factors[row] if view.factors else dense_value(view, row, column)

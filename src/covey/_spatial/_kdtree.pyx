@@ -16,10 +16,6 @@ cdef Index LEAVES_PER_TASK = 256
 cdef Index SMALLEST_SHARE = 16  # a child gets at least one in so many leaves, which bounds the depth
 
 
-cdef double coordinate(const RowView* view, Index row, Index column) noexcept nogil:
-    return dense_value(view, row, column) * view.factors[row] if view.factors else dense_value(view, row, column)
-
-
 cdef void read_column(RowView view, const int32_t* rows, Index count, Index column, double* out) noexcept nogil:
     cdef Index i
     for i in range(count):
@@ -102,9 +98,23 @@ cdef class Tree(Arena):
         mean[0] = origin[best] + sums[best] / size
         return <int32_t>best
 
-    cdef int32_t leaf_of(self, const RowView* view, Index row) noexcept nogil:
-        """The leaf in whose cell a row lies."""
-        cdef const Node* node = self.nodes
-        while node.right:
-            node = node + 1 if coordinate(view, row, node.column) < node.cut else self.nodes + node.right
-        return node.first
+    cdef void locate(self, const RowView* view, int64_t* rows, Index count) noexcept nogil:
+        """Put in the upper half of each row's number the leaf in whose cell it lies."""
+        cdef int32_t[16] at  # several descend together, without branches, to overlap their waits
+        cdef RowView source = view[0]
+        cdef const Node* node
+        cdef Index part, size, i
+        cdef int32_t going, left
+        for part in range(ceil_div(count, 16)):
+            size, going = min(16, count - 16 * part), 1
+            for i in range(16):
+                at[i] = 0
+            while going:
+                going = 0
+                for i in range(size):
+                    node = self.nodes + at[i]
+                    left = -<int32_t>(coordinate(&source, rows[16 * part + i], node.column) < node.cut)
+                    at[i] += ((1 & left) | ((node.right - at[i]) & ~left)) & -<int32_t>(node.right != 0)
+                    going |= node.right
+            for i in range(size):
+                rows[16 * part + i] |= <int64_t>self.nodes[at[i]].first << 32

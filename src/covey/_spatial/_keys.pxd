@@ -15,6 +15,7 @@ cdef class Keys(Arena):
     cdef double power  # of a Minkowski metric; 1 or 2 for the others
     cdef Frame frame  # from the source to the keys
     cdef double scale  # from distances between rows to distances between keys
+    cdef bint lower_bounds  # totals may be far below the true ones
     cdef double blur, stretch, cancellation
     cdef TreeTests tests
     cdef Index columns, leaf_bytes, box_bytes
@@ -28,4 +29,5 @@ cdef class Keys(Arena):
     cdef void pack_leaf(self, int node) noexcept nogil
     cdef inline float* norms_of(self, Index leaf) noexcept nogil
     cdef Group leaf(self, Index leaf) noexcept nogil
+    cdef float certain_limit(self, double limit, double length) noexcept nogil
     cdef float screening_limit(self, double limit, double length) noexcept nogil

@@ -81,7 +81,7 @@ cdef class Keys(Arena):
         cdef double* origin = <double*>self.zeros(2 * self.columns + 16, sizeof(double))
         cdef bint may_be_exact = projection is None and sum != OF_POWERS and self.columns <= NARROW
         self.sum = LARGEST_GAP if sum == OF_POWERS and self.power > HIGHEST_POWER else sum
-        self.frame = Frame(origin, 1)
+        self.frame, self.lower_bounds = Frame(origin, 1), projection is not None or sum == OF_POWERS
         self.exact = may_be_exact and (self.columns <= MOST_FOR_EXACT or self.tree.n_leaves <= 2)
         if self.exact:
             return 0
@@ -143,6 +143,17 @@ cdef class Keys(Arena):
             self.leaves + leaf * self.leaf_bytes, NULL, self.norms_of(leaf),
             min(<Index>LEAF, self.tree.n - leaf * LEAF), self.columns, self.tree.columns, <float>self.power,
         )
+
+    cdef float certain_limit(self, double limit, double length) noexcept nogil:
+        """The most that a leaf test may write for a pair that is then sure to be within `limit`."""
+        if self.lower_bounds or not limit > 0 or not length < 2.0 ** 55:
+            return -INFINITY
+        cdef double reach = min((sqrt(limit) if self.power == 2 else limit) * self.scale, 2.0 ** 50)
+        cdef double both = 2 * length + reach + 2.0 ** -50, total = max(reach - self.blur * both, 0.0) / self.stretch
+        if self.power == 2:
+            total = total * total - self.cancellation * both * both
+        total = total * (0.5 if self.sum == OF_PRODUCTS else 1) - 2.0 ** -100
+        return <float>total if total > 0 else -INFINITY
 
     cdef float screening_limit(self, double limit, double length) noexcept nogil:
         """What the tests may total for a pair within `limit`, of which one is `length` from the origin."""

@@ -5,12 +5,29 @@ from libc.math cimport INFINITY
 
 from covey._core._builtins cimport lowest_bit, prefetch
 from covey._core._rows cimport Rows
-from covey._simd._dispatch cimport LEAF, Lanes
+from covey._simd._dispatch cimport LEAF, Lanes, simd
 from covey._spatial._copies cimport copy_after
 from covey._spatial._search cimport Form, Search, distance_of, value_beyond, value_within
 from covey._spatial._select cimport settle
 
 import numpy as np
+
+
+cdef Lanes likely_least(const double* values, Index k) noexcept nogil:
+    """Some of a whole leaf's lanes, with its `k` least values among them, for `k` up to 8."""
+    cdef double[LEAF] least
+    cdef Index size = 8, i
+    cdef Lanes lanes = 0
+    for i in range(8):
+        least[i] = min(min(values[i], values[i + 8]), min(values[i + 16], values[i + 24]))
+    while size >= 2 * k:
+        size //= 2
+        for i in range(size):
+            least[i] = min(least[i], least[i + size])
+    for i in range(size):
+        least[0] = max(least[0], least[i])
+    simd.next_within(values, 0, LEAF, least[0] * (1 + 1e-12), least, &lanes)
+    return lanes
 
 
 cdef class Nearest(Collector):
@@ -38,6 +55,8 @@ cdef class Nearest(Collector):
         cdef Index count = self.counts[slot], room = self.room
         cdef Form form = self.form
         cdef int lane
+        if self.k <= 8 and not ~points:
+            points = likely_least(values, self.k)
         while points:
             lane, points = lowest_bit(points), points & (points - 1)
             distances[count], found[count] = distance_of(form, values[lane]), <int32_t>(leaf * LEAF + lane)

@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.math cimport sqrt
+from libc.stdint cimport uintptr_t
 
 from covey._core._arena cimport Arena
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
@@ -41,8 +42,8 @@ cdef class Projection(Arena):
     """Works about a point amid `rows`, in units of 1 / `scale`."""
 
     cdef Frame frame
-    cdef Index n_axes
-    cdef float* panels
+    cdef readonly Index n_axes
+    cdef float[::1] panels
     cdef readonly double scale
     cdef readonly double blur  # the most that a result is off, as a share of its row's length
 
@@ -61,28 +62,78 @@ cdef class Projection(Arena):
 
     def use_axes(self, axes):
         """Take the rows of a float32 array as the axes. Any want of orthonormality goes into `blur`."""
-        cdef Rows source = Rows(axes)
-        cdef Index[::1] ids = np.arange(source.n, dtype=np.intp)
-        cdef Frame unchanged = Frame(<double*>self.zeros(source.d + 4, sizeof(double)), 1)
-        self.n_axes = source.n
-        self.panels = <float*>self.take(round_up(source.n, simd.panel32) * source.d, sizeof(float))
-        simd.pack32(&source.view, &ids[0], source.n, unchanged, self.panels, NULL)
-        wide = axes.astype(np.float64)
-        cdef double growth = max(1.0, sqrt(np.abs(wide @ wide.T).sum(axis=1).max()))
-        cdef double roundings = min(source.d, 65 + source.d / 64.0) + 2
-        self.blur = growth - 1 + 1.05 * growth * (sqrt(source.n) * roundings + 2) * ROUNDOFF
+        self.n_axes, self.panels = len(axes), in_panels(axes)
+        cdef double roundings = min(axes.shape[1], 65 + axes.shape[1] / 64.0) + 2
+        overlaps = np.abs(products(axes, axes)).sum(axis=1, dtype=np.float64) + 1.05 * len(axes) * roundings * ROUNDOFF
+        cdef double growth = max(1.0, sqrt(overlaps.max()))
+        self.blur = growth - 1 + 1.05 * growth * (sqrt(len(axes)) * roundings + 2) * ROUNDOFF
 
     def apply(self, Rows rows):
-        """Return the projected rows, and the squared length that each had before."""
-        projected = np.empty((rows.n, round_up(self.n_axes, simd.panel32)), np.float32)
-        norms = np.empty(rows.n, np.float32)
-        cdef float[:, ::1] out = projected
-        cdef float[::1] out_norms = norms
-        cdef int threads = threads_for(rows.n * rows.d * (1 + self.n_axes / 16.0))
-        cdef Index stride = round_up(rows.d, 4)
-        cdef float[::1] rooms = np.empty(threads * TALLEST_TILE * stride, np.float32)
-        cdef Job job = Job(
-            rows.view, self.frame, self.panels, self.n_axes, out.shape[1], stride, &rooms[0], &out[0, 0], &out_norms[0]
-        )
-        parallel(project_task, &job, ceil_div(rows.n, TALLEST_TILE), threads)
-        return Rows(projected[:, :self.n_axes], scan=False), norms
+        """Return the projected rows, negated, and the squared length that each had before."""
+        projected, norms = minus_products(rows, self.frame, self.panels, self.n_axes)
+        return Rows(projected, scan=False), norms
+
+
+cdef float[::1] in_panels(matrix):
+    cdef Rows rows = Rows(matrix, scan=False)
+    cdef Index[::1] ids = np.arange(rows.n, dtype=np.intp)
+    cdef double[::1] zero = np.zeros(rows.d + 4)
+    room = np.empty(round_up(rows.n, simd.panel32) * rows.d + 16, np.float32)
+    cdef float[::1] panels = room
+    panels = panels[-<uintptr_t>&panels[0] % 64 // 4:]
+    simd.pack32(&rows.view, &ids[0], rows.n, Frame(&zero[0], 1), &panels[0], NULL)
+    return panels
+
+
+cdef minus_products(Rows rows, Frame frame, const float[::1] panels, Index count):
+    result, norms = np.empty((rows.n, round_up(count, simd.panel32)), np.float32), np.empty(rows.n, np.float32)
+    cdef float[:, ::1] out = result
+    cdef float[::1] out_norms = norms
+    cdef int threads = threads_for(rows.n * rows.d * (1 + count / 16.0))
+    cdef Index stride = round_up(rows.d, 4)
+    cdef float[::1] rooms = np.empty(threads * TALLEST_TILE * stride, np.float32)
+    cdef Job job = Job(rows.view, frame, &panels[0], count, out.shape[1], stride, &rooms[0], &out[0, 0], &out_norms[0])
+    parallel(project_task, &job, ceil_div(rows.n, TALLEST_TILE), threads)
+    return result[:, :count], norms
+
+
+def products(a, b):
+    """Return `a @ b.T` in float32. BLAS would leave its threads spinning through the search that follows."""
+    cdef double[::1] zero = np.zeros(a.shape[1] + 4)
+    return minus_products(Rows(a, scan=False), Frame(&zero[0], -1), in_panels(b), len(b))[0]
+
+
+def orthonormalised(vectors):
+    """Return unit rows, each at right angles to those before it, or zeros where nothing new is left."""
+    result = np.zeros((len(vectors), round_up(vectors.shape[1], 16)), np.float32)
+    result[:, :vectors.shape[1]] = vectors / np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-30)
+    cdef float[:, ::1] rows = result
+    cdef Index width = rows.shape[1], i, j, _
+    cdef float before, after
+    with nogil:
+        for i in range(rows.shape[0]):
+            before = dot(&rows[i, 0], &rows[i, 0], width)
+            for _ in range(2):  # the second pass removes what rounding left in the first
+                for j in range(i):
+                    add_multiple(&rows[i, 0], &rows[j, 0], -dot(&rows[i, 0], &rows[j, 0], width), width)
+            after = dot(&rows[i, 0], &rows[i, 0], width)
+            for j in range(width):
+                rows[i, j] *= <float>(1 / sqrt(after)) if after > 1e-12 * before else 0
+    return result[:, :vectors.shape[1]]
+
+
+cdef inline float dot(const float* a, const float* b, Index width) noexcept nogil:
+    cdef float[16] sums = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]
+    cdef Index part, i
+    for part in range(width // 16):
+        for i in range(16):
+            sums[i] += a[16 * part + i] * b[16 * part + i]
+    for i in range(1, 16):
+        sums[0] += sums[i]
+    return sums[0]
+
+
+cdef inline void add_multiple(float* to, const float* vector, float factor, Index width) noexcept nogil:
+    cdef Index i
+    for i in range(width):
+        to[i] += factor * vector[i]

@@ -52,7 +52,9 @@ cdef class Collector(Arena):
     cdef const int32_t* rows  # of the points
     cdef double* limits  # for each slot
     cdef Index* queries  # for each slot
-    cdef bint prunes, takes_pairs
+    cdef bint prunes  # it has `needs` and `wanted`
+    cdef bint takes_pairs  # it can have a slot for every point at once
+    cdef bint ignores_values  # so a point that is plainly within the limit need not be measured
 
     cdef int prepare(self, Index n_slots, int threads) except -1
     cdef double begin(self, Index slot) noexcept nogil

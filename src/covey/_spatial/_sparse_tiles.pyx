@@ -26,6 +26,7 @@ cdef class SparseTiles(Tiles):
 
     cdef Rows rows, others
     cdef bint manhattan, root, cosine
+    cdef SparseTiles holder  # whose held rows these tiles use for good, if any
     cdef double* sizes  # of the held rows
     # The held rows, column by column.
     cdef Span* columns
@@ -39,7 +40,27 @@ cdef class SparseTiles(Tiles):
         self.sizes = <double*>self.take(width, sizeof(double))
         self.columns = <Span*>self.zeros(rows.d, sizeof(Span))
 
+    @staticmethod
+    def holding(Rows others, ids, metric):
+        """Return tiles that hold the rows `ids` for good, to be used through `for_rows`."""
+        cdef const Index[::1] held = ids.astype(np.intp)
+        cdef SparseTiles tiles = SparseTiles(Rows(others.matrix[:1]), others, metric, held.shape[0])
+        tiles.hold(&held[0], held.shape[0])
+        return tiles
+
+    def for_rows(self, Rows rows):
+        """Return tiles from other rows to the same held ones."""
+        cdef SparseTiles tiles = SparseTiles.__new__(SparseTiles)
+        tiles.holder, tiles.rows, tiles.others = self, rows, self.others
+        tiles.manhattan, tiles.root, tiles.cosine = self.manhattan, self.root, self.cosine
+        tiles.sizes, tiles.columns, tiles.lanes, tiles.values = self.sizes, self.columns, self.lanes, self.values
+        tiles.reserve(rows.n, 1, self.width, self.cost)
+        tiles.height, tiles.held, tiles.n_held = 1, self.held, self.n_held
+        return tiles
+
     cdef int hold(self, const Index* ids, Index count) except -1:
+        if self.holder is not None:
+            return 0
         cdef const RowView* view = &self.others.view
         cdef Index lane, p, used = 0
         cdef Span* column

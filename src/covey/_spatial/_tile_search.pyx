@@ -16,6 +16,7 @@ import numpy as np
 
 cdef double TILE_ERROR = 2.0 ** -9  # relative; of the tiles that only screen
 cdef Index BATCH = 8192  # queries in progress at once
+cdef Index VALUES_PER_BLOCK = 1 << 21, LEAVES_PER_TASK = 4
 
 
 @cython.final
@@ -46,93 +47,123 @@ cdef class TileScan(Arena):
     cdef Collector collector
     cdef Rows queries
     cdef Tiles tiles
-    cdef bint own, screens, last_block
+    cdef bint own, screens
     cdef Ruler ruler
     cdef int threads
     cdef Index width, per_task
     cdef double* rooms  # a row for each worker
     cdef Index batch_size, first_point, n_held
+    # Without tiles: the slot in hand, and its results for each held leaf.
+    cdef Index slot
+    cdef Lanes* passed
+    cdef double* values
 
     def __init__(self, TileSearch search, Collector collector, Rows queries):
         self.search, self.collector, self.own = search, collector, queries is None
         self.queries = search.points if self.own else queries
         self.screens = search.measured is not None
         cdef Index room = 4096 if search.points.sparse else 512 if search.points.d < 128 else 256
-        self.width = min(round_up(search.n, LEAF), room)
-        self.tiles = search.tiles_for(self.queries, self.width)
+        self.tiles = search.tiles_for(self.queries, min(round_up(search.n, LEAF), room))
         if self.tiles is None:
-            self.width = round_up(1 + 500_000 // search.points.d, LEAF)
-            self.threads, self.per_task = threads_for(<double>self.queries.n * search.n * search.points.d), LEAF
+            self.width = round_up(min(search.n, 1 + VALUES_PER_BLOCK // search.points.d, 1 << 16), LEAF)
+            self.threads = threads_for(0.3 * self.width * search.points.d)
+            self.passed = <Lanes*>self.take(self.width // LEAF, sizeof(Lanes))
+            self.values = <double*>self.take(self.width, sizeof(double))
         else:
-            self.threads, self.per_task = self.tiles.threads, round_up(min(self.tiles.height, 256), LEAF)
+            self.width, self.threads = self.tiles.width, self.tiles.threads
+            self.per_task = round_up(min(self.tiles.height, 256), LEAF)
         if self.screens:
             self.ruler = Ruler(self.queries.view, search.points.view, sum_for(search.measured), search.form.power)
             self.rooms = <double*>self.take(self.threads * (self.queries.d + 4), sizeof(double))
 
     def run(self, const Index[::1] queries):
         cdef Index first, slot
-        cdef Index[::1] rows = self.search.order.astype(np.intp)
         self.collector.prepare(round_up(min(queries.shape[0], BATCH), LEAF), self.threads)
         for first in range(0, queries.shape[0], BATCH):
             self.batch_size = min(BATCH, queries.shape[0] - first)
             for slot in range(self.batch_size):
                 self.collector.queries[slot] = queries[first + slot]
                 self.collector.limits[slot] = self.collector.begin(slot)
-            for self.first_point in range(0, self.search.n, self.width):
-                self.n_held = min(self.width, self.search.n - self.first_point)
-                self.last_block = self.first_point + self.n_held == self.search.n
-                if self.tiles is not None:
-                    self.tiles.hold(&rows[self.first_point], self.n_held)
-                parallel(tile_task, <void*>self, ceil_div(self.batch_size, self.per_task), self.threads)
-                if self.tiles is not None:
-                    self.tiles.check()
+            self.first_point = 0
+            while self.first_point < self.search.n:
+                self.first_point += self.measure_block() if self.tiles is None else self.tile_block()
+            parallel(finish_task, <void*>self, ceil_div(self.batch_size, LEAF), self.threads)
+
+    cdef inline Index row_in(self, Index slot) noexcept nogil:
+        return self.search.rows[self.collector.queries[slot]] if self.own else self.collector.queries[slot]
+
+    cdef Index measure_block(self) except -1:
+        """For few queries, the threads share the points. Blocks start small, so that limits are soon close."""
+        cdef Index leaf
+        self.n_held = min(self.width, self.search.n - self.first_point, 8 * (self.first_point + LEAF))
+        for self.slot in range(self.batch_size):
+            parallel(measure_task, <void*>self, ceil_div(self.n_held, LEAVES_PER_TASK * LEAF), self.threads)
+            for leaf in range(ceil_div(self.n_held, LEAF)):
+                hand_over(
+                    self.collector, self.slot, self.first_point // LEAF + leaf, self.passed[leaf], self.values + leaf * LEAF
+                )
+        return self.n_held
+
+    cdef void measure_leaves(self, Index first, int worker) noexcept nogil:
+        cdef Index leaf
+        for leaf in range(first, min(first + LEAVES_PER_TASK, ceil_div(self.n_held, LEAF))):
+            self.passed[leaf] = self.measured(
+                self.slot, self.first_point // LEAF + leaf, first_bits(min(<Index>LEAF, self.n_held - leaf * LEAF)),
+                self.values + leaf * LEAF, worker,
+            )
+
+    cdef Lanes measured(self, Index slot, Index leaf, Lanes points, double* values, int worker) noexcept nogil:
+        """Those of a leaf's points that are within a slot's limit, whose values it writes."""
+        cdef double limit = self.collector.limits[slot]
+        cdef double* room = self.rooms + worker * (self.queries.d + 4)
+        measure_wanted(&self.ruler, self.row_in(slot), self.search.rows + leaf * LEAF, &points, limit, NULL, room, values)
+        return at_most(values, points, limit)
+
+    cdef Index tile_block(self) except -1:
+        self.n_held = min(self.width, self.search.n - self.first_point)
+        cdef const Index[::1] rows = self.search.order[self.first_point:self.first_point + self.n_held].astype(np.intp)
+        self.tiles.hold(&rows[0], self.n_held)
+        parallel(tile_task, <void*>self, ceil_div(self.batch_size, self.per_task), self.threads)
+        self.tiles.check()
+        return self.n_held
 
     cdef void run_slots(self, Index first, Index last, int worker) noexcept nogil:
         cdef Index[256] slots, rows
         cdef Index count = 0, slot, i, start = 0, size
         cdef const double* tile
         for slot in range(first, last):
-            i = self.collector.queries[slot]
-            slots[count], rows[count] = slot, self.search.rows[i] if self.own else i
+            slots[count], rows[count] = slot, self.row_in(slot)
             count += self.collector.limits[slot] >= 0
-        for i in range(count if self.tiles is None else 0):
-            self.measure_all(slots[i], rows[i], worker)
-        while start < count and self.tiles is not None:
+        while start < count:
             size = min(self.tiles.height, count - start)
             tile = self.tiles.compute(rows + start, size, worker)
             for i in range(size):
-                self.read(slots[start + i], rows[start + i], tile + i * self.tiles.stride, worker)
+                self.read(slots[start + i], tile + i * self.tiles.stride, worker)
             start += size
-        for slot in range(first, last if self.last_block else first):
-            self.collector.finish(slot, worker)
 
-    cdef void read(self, Index slot, Index row, const double* line, int worker) noexcept nogil:
+    cdef void read(self, Index slot, const double* line, int worker) noexcept nogil:
         cdef double[LEAF] values
         cdef double slack = 1 + TILE_ERROR if self.screens else 1
         cdef Lanes close
-        cdef Index at = simd.next_within(line, 0, self.n_held, self.collector.limits[slot] * slack, values, &close)
+        cdef Index at = simd.next_within(line, 0, self.n_held, self.collector.limits[slot] * slack, values, &close), leaf
         while at < self.n_held:
-            self.offer(slot, row, (self.first_point + at) // LEAF, close, values, worker)
+            leaf = (self.first_point + at) // LEAF
+            if self.screens and self.collector.prunes:
+                close = self.collector.wanted(slot, leaf, close)
+            if self.screens:
+                close = self.measured(slot, leaf, close, values, worker)
+            hand_over(self.collector, slot, leaf, close, values)
             at = simd.next_within(line, at + LEAF, self.n_held, self.collector.limits[slot] * slack, values, &close)
 
-    cdef void measure_all(self, Index slot, Index row, int worker) noexcept nogil:
-        cdef double[LEAF] values
-        cdef Index leaf, end = self.first_point + self.n_held
-        for leaf in range(self.first_point // LEAF, ceil_div(end, LEAF)):
-            self.offer(slot, row, leaf, first_bits(min(<Index>LEAF, end - leaf * LEAF)), values, worker)
 
-    cdef void offer(self, Index slot, Index row, Index leaf, Lanes close, double* values, int worker) noexcept nogil:
-        cdef double limit = self.collector.limits[slot]
-        if self.collector.prunes:
-            close = self.collector.wanted(slot, leaf, close)
-        if close and self.screens:
-            measure_wanted(
-                &self.ruler, row, self.search.rows + leaf * LEAF, &close, limit, NULL,
-                self.rooms + worker * (self.queries.d + 4), values,
-            )
-            close = at_most(values, close, limit)
-        if close:
-            self.collector.receive(slot, leaf, close, values)
+cdef void measure_task(void* scan, Index task, int worker) noexcept nogil:
+    (<TileScan>scan).measure_leaves(task * LEAVES_PER_TASK, worker)
+
+
+cdef void finish_task(void* scan, Index task, int worker) noexcept nogil:
+    cdef Index slot
+    for slot in range(task * LEAF, min((task + 1) * LEAF, (<TileScan>scan).batch_size)):
+        (<TileScan>scan).collector.finish(slot, worker)
 
 
 cdef void tile_task(void* scan, Index task, int worker) noexcept nogil:
@@ -183,7 +214,7 @@ cdef void table_task(void* pointer, Index task, int worker) noexcept nogil:
 
 
 cdef inline void hand_over(Collector collector, Index slot, Index leaf, Lanes close, double* values) noexcept nogil:
-    if collector.prunes:
+    if close and collector.prunes:
         close = collector.wanted(slot, leaf, close)
     if close:
         collector.receive(slot, leaf, close, values)

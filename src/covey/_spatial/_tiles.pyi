@@ -13,5 +13,10 @@ class CosineTiles(Tiles):
 class ArcTiles(Tiles):
     def __init__(self, source: Tiles) -> None: ...
 
+RATIOS: dict[str, int]
+
+class RatioTiles(Tiles):
+    def __init__(self, gaps: Tiles, metric: str, row_sizes: Floats, other_sizes: Floats, d: int) -> None: ...
+
 class FunctionTiles(Tiles):
     def __init__(self, function: Callable[[Indices, Indices], Floats], n: int, width: int, cost: float) -> None: ...

@@ -5,6 +5,7 @@ it and reduces each before asking for the next. Subclasses supply the metrics.
 """
 
 from cython cimport floating
+from libc.float cimport DBL_MIN
 from libc.math cimport asin
 from libc.string cimport memcpy
 
@@ -168,6 +169,64 @@ cdef class ArcTiles(DerivedTiles):
         for i in range(count):
             for j in range(i * self.stride, i * self.stride + self.n_held):
                 out[j] = 2 * asin(min(0.5 * out[j], 1.0))
+
+
+cdef enum Ratio:
+    BRAYCURTIS, DICE, JACCARD, TANIMOTO, RUSSELLRAO, SOKALSNEATH, YULE
+
+RATIOS = {
+    "braycurtis": BRAYCURTIS, "dice": DICE, "jaccard": JACCARD, "rogerstanimoto": TANIMOTO, "russellrao": RUSSELLRAO,
+    "sokalmichener": TANIMOTO, "sokalsneath": SOKALSNEATH, "yule": YULE,
+}
+
+
+cdef inline double ratio_of(Ratio ratio, double apart, double first, double second, double d) noexcept nogil:
+    """From how far two rows are apart, and their sizes. For yes-or-no rows, all three count columns."""
+    if ratio == BRAYCURTIS:
+        return apart / max(first + second, DBL_MIN)
+    apart = (apart + 2.0 ** 52) - 2.0 ** 52  # to the nearest whole number
+    cdef double both = 0.5 * (first + second - apart), crossed = (first - both) * (second - both)
+    if ratio == JACCARD:
+        return apart / max(apart + both, 1.0)
+    if ratio == DICE:
+        return apart / (2 * both + apart)
+    if ratio == SOKALSNEATH:
+        return apart / (0.5 * both + apart)
+    if ratio == YULE:
+        return 2 * crossed / max(both * (d - both - apart) + crossed, 1.0)
+    return 2 * apart / (d + apart) if ratio == TANIMOTO else (d - both) / d
+
+
+cdef class RatioTiles(DerivedTiles):
+    """Metrics that set Manhattan distances against the rows' sizes: their sums of magnitudes."""
+
+    cdef Ratio ratio
+    cdef double d
+    cdef const double[::1] row_sizes, other_sizes
+    cdef double* held_sizes
+
+    def __init__(self, Tiles gaps, metric, row_sizes, other_sizes, Index d):
+        DerivedTiles.__init__(self, gaps)
+        self.ratio, self.row_sizes, self.other_sizes, self.d = RATIOS[metric], row_sizes, other_sizes, d
+        self.held_sizes = <double*>self.take(self.width, sizeof(double))
+
+    cdef int hold(self, const Index* ids, Index count) except -1:
+        cdef Index j
+        for j in range(count):
+            self.held_sizes[j] = self.other_sizes[ids[j]]
+        return DerivedTiles.hold(self, ids, count)
+
+    cdef void fill(self, const Index* ids, Index count, int worker, double* out) noexcept nogil:
+        cdef Index i, j, width = self.n_held
+        cdef const double* sizes = self.held_sizes
+        cdef double size, d = self.d
+        cdef Ratio ratio = self.ratio
+        self.source.fill(ids, count, worker, out)
+        for i in range(count):
+            size = self.row_sizes[ids[i]]
+            for j in range(width):
+                out[j] = ratio_of(ratio, out[j], size, sizes[j], d)
+            out += self.stride
 
 
 cdef class FunctionTiles(Tiles):

@@ -17,6 +17,7 @@ from covey._spatial._search cimport Collector, Search, at_most, measure_wanted, 
 import numpy as np
 
 cdef double SHARE_FOR_PAIRS = 0.3  # of all points met by a query, beyond which halving the pairs is quicker
+cdef double SHARE_FOR_SWEEP = 0.85  # beyond which testing the boxes is not worth it
 cdef Index LEAVES_PER_BLOCK = 8
 
 cdef enum:
@@ -32,6 +33,7 @@ cdef class TreeSearch(Search):
     cdef Tree tree
     cdef Keys keys
     cdef Sum sum
+    cdef double share  # of all the points that a query meets; measured only in many columns
     cdef readonly object projection
     cdef const float[::1] norms  # squared, of the rows before projection
 
@@ -44,7 +46,8 @@ cdef class TreeSearch(Search):
         self.hold(copies, self.tree.order, shape, power)
         self.nodes, self.n_nodes = self.tree.nodes, self.tree.n_nodes
         if not self.keys.exact and self.tree.columns >= 8 and self.tree.n_leaves >= 4 * LEAVES_PER_BLOCK:
-            self.exhaustive = self.share_met() > SHARE_FOR_PAIRS
+            self.share = self.share_met()
+            self.exhaustive = self.share > SHARE_FOR_PAIRS
 
     cdef double share_met(self) except -1:
         """The share of leaves whose boxes reach a query, if it looks as far as the nearest of its own leaf."""
@@ -100,6 +103,7 @@ cdef class Probe(Collector):
 
 cdef struct Screen:  # what the float32 tests need to know of a slot, beside its screening limit
     double limit, length
+    float certain
 
 
 @cython.final
@@ -159,16 +163,20 @@ cdef class Walk(Arena):
         self.collector.queries[slot] = query
         self.collector.limits[slot] = self.collector.begin(slot)
         if self.screens:
-            self.screens[slot] = Screen(-2, sqrt(self.norms[self.row_of(query)] if self.norms else key_norm[0]))
+            self.screens[slot] = Screen(-2, sqrt(self.norms[self.row_of(query)] if self.norms else key_norm[0]), 0)
 
     cdef inline void refresh(self, Index first_slot, Lanes lanes) noexcept nogil:
         """Bring the screening limits of these slots up to date."""
         cdef Index slot
+        cdef Screen* screen
         while lanes:
             slot = first_slot + lowest_bit(lanes)
-            if self.screens[slot].limit != self.collector.limits[slot]:
-                self.screens[slot].limit = self.collector.limits[slot]
-                self.limits[slot] = self.keys.screening_limit(self.screens[slot].limit, self.screens[slot].length)
+            screen = self.screens + slot
+            if screen.limit != self.collector.limits[slot]:
+                screen.limit = self.collector.limits[slot]
+                self.limits[slot] = self.keys.screening_limit(screen.limit, screen.length)
+                if self.collector.ignores_values:
+                    screen.certain = self.keys.certain_limit(screen.limit, screen.length)
             lanes &= lanes - 1
 
     cdef Lanes meet(self, const Group* group, Index first_slot, Lanes lanes, Index leaf, int worker) noexcept nogil:
@@ -184,7 +192,7 @@ cdef class Walk(Arena):
             if self.collector.prunes:
                 close = self.collector.wanted(slot, leaf, close)
             if close and self.screens:
-                self.measure(slot, leaf, &close, NULL, worker, hits.values[lane])
+                close = self.measure(slot, leaf, close, hits.totals[lane], NULL, worker, hits.values[lane])
                 close = at_most(hits.values[lane], close, self.collector.limits[slot])
             if close:
                 self.collector.receive(slot, leaf, close, hits.values[lane])
@@ -193,13 +201,24 @@ cdef class Walk(Arena):
             self.refresh(first_slot, first_bits(group.size) if self.collector.prunes else found)
         return ended
 
-    cdef inline void measure(
-        self, Index slot, Index leaf, Lanes* points, const double* own_limits, int worker, double* values
+    cdef inline Lanes measure(
+        self, Index slot, Index leaf, Lanes points, const float* totals, const double* own_limits, int worker,
+        double* values,
     ) noexcept nogil:
-        measure_wanted(
-            &self.ruler, self.row_of(self.collector.queries[slot]), self.tree.rows + leaf * LEAF, points,
-            self.collector.limits[slot], own_limits, self.row_room(worker), values,
-        )
+        """Write the values of the points that passed the screen, and return those that may still count."""
+        cdef Lanes certain = 0, rest = points if self.collector.ignores_values else 0
+        cdef int lane
+        while rest:
+            lane, rest = lowest_bit(rest), rest & (rest - 1)
+            certain |= <Lanes>(totals[lane] <= self.screens[slot].certain) << lane
+            values[lane] = self.screens[slot].limit
+        points ^= certain
+        if points:
+            measure_wanted(
+                &self.ruler, self.row_of(self.collector.queries[slot]), self.tree.rows + leaf * LEAF, &points,
+                self.collector.limits[slot], own_limits, self.row_room(worker), values,
+            )
+        return points | certain
 
     # Through the tree
 
@@ -234,10 +253,10 @@ cdef class Walk(Arena):
     cdef void locate(self, Index first, Index last) noexcept nogil:
         cdef int64_t* sequence = <int64_t*>self.sequence
         cdef Index i
-        for i in range(first, last):
-            sequence[i] |= <int64_t>(
-                sequence[i] // LEAF if self.own else self.tree.leaf_of(&self.source.view, sequence[i])
-            ) << 32
+        if not self.own:
+            self.tree.locate(&self.source.view, sequence + first, last - first)
+        for i in range(first, last if self.own else first):
+            sequence[i] |= sequence[i] // LEAF << 32
 
     cdef void run_group(self, Index number, int worker) noexcept nogil:
         cdef Index[LEAF] queries, rows
@@ -260,21 +279,34 @@ cdef class Walk(Arena):
             self.refresh(first_slot, first_bits(group.size))
         else:
             group.limits = self.collector.limits + first_slot
-        self.descend(&group, first_slot, home, rows[group.size // 2], worker)
+        cdef Lanes going = 0
+        for i in range(group.size):
+            going |= <Lanes>(self.collector.limits[first_slot + i] >= 0) << i
+        if self.search.share > SHARE_FOR_SWEEP and not self.collector.prunes:
+            self.sweep(&group, first_slot, going, home, worker)
+        else:
+            self.descend(&group, first_slot, going, home, rows[group.size // 2], worker)
         for i in range(group.size):
             self.collector.finish(first_slot + i, worker)
 
-    cdef void descend(self, const Group* group, Index first_slot, Index home, Index guide, int worker) noexcept nogil:
+    cdef void sweep(self, const Group* group, Index first_slot, Lanes going, Index home, int worker) noexcept nogil:
+        """Visit every leaf in the order of memory, from near the `home` one."""
+        cdef Index i, leaf = max(home - LEAVES_PER_BLOCK, 0)
+        for i in range(self.tree.n_leaves):
+            if going:
+                going &= ~self.meet(group, first_slot, going, (leaf + i) % self.tree.n_leaves, worker)
+
+    cdef void descend(
+        self, const Group* group, Index first_slot, Lanes going, Index home, Index guide, int worker
+    ) noexcept nogil:
         """Visit the nodes that any query reaches: first the side with the `home` leaf, or the `guide` row."""
         cdef int32_t[DEEPEST] waiting
         cdef Lanes[DEEPEST] waiting_lanes
-        cdef Lanes going = 0, lanes
+        cdef Lanes lanes
         cdef const Node* nodes = self.tree.nodes
         cdef int32_t node, right
-        cdef Index depth = 1, i
+        cdef Index depth = 1
         cdef bint at_home, left_first
-        for i in range(group.size):
-            going |= <Lanes>(self.collector.limits[first_slot + i] >= 0) << i
         waiting[0], waiting_lanes[0] = 0, going
         while depth and going:
             depth -= 1
@@ -340,8 +372,7 @@ cdef class Walk(Arena):
         cdef int lane, point
         while rest:
             lane, rest = lowest_bit(rest), rest & (rest - 1)
-            close = hits.points[lane]
-            self.measure(a * LEAF + lane, b, &close, limits + b * LEAF, worker, values)
+            close = self.measure(a * LEAF + lane, b, hits.points[lane], hits.totals[lane], limits + b * LEAF, worker, values)
             mine, touched = at_most(values, close, limits[a * LEAF + lane]), touched | close
             if mine:
                 self.collector.receive(a * LEAF + lane, b, mine, values)

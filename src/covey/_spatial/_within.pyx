@@ -2,10 +2,10 @@
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from covey._core._arena cimport Piles
-from covey._core._builtins cimport add_shared, count_bits, load_shared, lowest_bit, store_shared
+from covey._core._builtins cimport add_shared, bit, count_bits, load_shared, lowest_bit, store_shared
 from covey._core._pool cimport ceil_div, parallel, threads_for
 from covey._core._rows cimport Rows
 from covey._simd._dispatch cimport LEAF, Index, Lanes
@@ -58,6 +58,7 @@ cdef class Counter(Ball):
 def count_within(Search search, Rows queries, radii, chosen):
     """Return how many rows lie within the radii of the `chosen` queries, in all."""
     cdef Counter counter = Counter(search, queries is None, radii)
+    counter.ignores_values = True
     search.scan(counter, queries, chosen)
     return int(np.sum(counter.counts))
 
@@ -77,7 +78,8 @@ cdef class Lists(Ball):
     """Gathers hits by slot, and moves each finished list to its worker's store."""
 
     cdef bint as_points, with_distances, by_distance
-    cdef Piles hits, stores, keys, items
+    cdef Piles hits, stores, scratches
+    cdef Index n_rows
     cdef Place* places
     cdef int64_t most, total  # hits
     cdef bint overflowed
@@ -85,17 +87,17 @@ cdef class Lists(Ball):
 
     cdef int run(self, Search search, Rows queries) except -1:
         self.places = <Place*>self.zeros(search.n if queries is None else queries.n, sizeof(Place))
-        self.takes_pairs = True
+        self.takes_pairs, self.ignores_values = True, not (self.with_distances or self.by_distance)
+        self.n_rows = search.copies.n_rows
         search.scan(self, queries)
-        for piles in self.hits, self.stores, self.keys, self.items:
+        for piles in self.hits, self.stores, self.scratches:
             (<Piles>piles).check()
-        self.hits = self.keys = self.items = None
+        self.hits = self.scratches = None
         return 0
 
     cdef int prepare(self, Index n_slots, int threads) except -1:
         # Neighbouring piles share a cache line, so each worker has several and uses one.
-        self.hits, self.stores = Piles(n_slots), Piles(4 * threads)
-        self.keys, self.items = Piles(4 * threads), Piles(4 * threads)
+        self.hits, self.stores, self.scratches = Piles(n_slots), Piles(4 * threads), Piles(4 * threads)
         self.taken = <Index*>self.zeros(8 * ceil_div(n_slots, LEAF), sizeof(Index))
         return Collector.prepare(self, n_slots, threads)
 
@@ -134,22 +136,23 @@ cdef class Lists(Ball):
         if self.as_points:
             for i in range(count):
                 ids[i] = hits[i].point
+        elif 64 * count > self.n_rows and not self.by_distance:
+            self.tick_rows(hits, n_hits, count, ids, 4 * worker)
         else:
-            self.list_rows(hits, n_hits, count, ids, 4 * worker)
+            self.sort_rows(hits, n_hits, count, ids, 4 * worker)
 
-    cdef void list_rows(self, const Hit* hits, Index n_hits, Index count, int32_t* ids, Index pile) noexcept nogil:
+    cdef void sort_rows(self, const Hit* hits, Index n_hits, Index count, int32_t* ids, Index pile) noexcept nogil:
         """Write the rows that the hits stand for, in order, and after them any distances."""
-        self.keys.piles[pile].size = self.items.piles[pile].size = 0
-        cdef double* keys = <double*>self.keys.extend(pile, 2 * count * sizeof(double))
-        cdef int32_t* items = <int32_t*>self.items.extend(pile, count * sizeof(int32_t))
-        if keys == NULL or items == NULL:
+        cdef double* keys = <double*>self.scratch(pile, 20 * count)
+        if keys == NULL:
             return
         cdef double* distances = keys + count
+        cdef int32_t* items = <int32_t*>(distances + count)
         cdef Index size = 0, i
         cdef int32_t row
         for i in range(n_hits):
             row = self.rows[hits[i].point]
-            distances[i] = distance_of(self.form, hits[i].value) if self.with_distances or self.by_distance else 0
+            distances[i] = 0 if self.ignores_values else distance_of(self.form, hits[i].value)
             while row >= 0:
                 keys[size] = distances[i] if self.by_distance else row
                 items[size] = row if self.by_distance else <int32_t>i
@@ -161,6 +164,33 @@ cdef class Lists(Ball):
             keys[i] = distances[items[i]]
         if self.with_distances:
             memcpy(ids + count, keys, count * sizeof(double))
+
+    cdef void tick_rows(self, const Hit* hits, Index n_hits, Index count, int32_t* ids, Index pile) noexcept nogil:
+        """The same in the order of the rows, by ticking them off: quicker when they are a fair share of all."""
+        cdef Index n_words = ceil_div(self.n_rows, 32), size = 0, i
+        cdef double* distances = <double*>self.scratch(pile, 8 * self.n_rows + 4 * n_words)
+        if distances == NULL:
+            return
+        cdef Lanes* ticks = <Lanes*>memset(distances + self.n_rows, 0, 4 * n_words)
+        cdef Lanes word
+        cdef int32_t row
+        for i in range(n_hits):
+            row = self.rows[hits[i].point]
+            while row >= 0:
+                ticks[row >> 5] |= bit(row & 31)
+                distances[row], row = hits[i].value, copy_after(self.next_copy, row)
+        for i in range(n_words):
+            word = ticks[i]
+            while word:
+                ids[size], word, size = <int32_t>(32 * i + lowest_bit(word)), word & (word - 1), size + 1
+        cdef double distance
+        for i in range(count if self.with_distances else 0):
+            distance = distance_of(self.form, distances[ids[i]])
+            memcpy(ids + count + 2 * i, &distance, 8)
+
+    cdef void* scratch(self, Index pile, Index size) noexcept nogil:
+        self.scratches.piles[pile].size = 0
+        return self.scratches.extend(pile, size)
 
     cdef inline const int32_t* list_of(self, Index query) noexcept nogil:
         return <int32_t*>(self.stores.piles[4 * self.places[query].worker].data + self.places[query].start)

@@ -5,7 +5,7 @@ import numpy as np
 from covey._core._rows import Rows
 from covey._core.arrays import Floats
 from covey._spatial._nearest import nearest_rows
-from covey._spatial._projection import Projection
+from covey._spatial._projection import Projection, orthonormalised, products
 from covey._spatial._search import Search
 
 _SAMPLE, _PROBES, _NEIGHBOURS = 768, 24, 16
@@ -19,10 +19,10 @@ def best_projection(rows: Rows, scan: Search) -> Projection | None:
         return None
     ids = np.random.default_rng(0).choice(rows.n, 2 * _SAMPLE, replace=False).astype(np.intp)
     projection = Projection(rows)
-    most = min(rows.d, 96 if rows.n < 10_000 else 128 if rows.n < 50_000 else 256)
+    most = min(rows.d, 64 if rows.n < 3000 else 96 if rows.n < 10_000 else 128 if rows.n < 50_000 else 256)
     axes = _principal_axes(projection.centred(rows, np.sort(ids[:_SAMPLE])), most)
     reaches = nearest_rows(scan, rows.subset(ids[-_PROBES:]), _NEIGHBOURS)[0][:, -1] * projection.scale
-    costs = _costs(projection.centred(rows, ids[_SAMPLE:]) @ axes.T, reaches, rows.d)
+    costs = _costs(products(projection.centred(rows, ids[_SAMPLE:]), axes), reaches, rows.d)
     size = min(costs, key=costs.__getitem__)
     if costs[size] > 0.9 * rows.d / 16:
         return None
@@ -31,11 +31,12 @@ def best_projection(rows: Rows, scan: Search) -> Projection | None:
 
 
 def _principal_axes(sample: Floats, count: int) -> Floats:
-    """Rough leading axes, as rows. One power step is enough: any orthonormal axes give the same neighbours."""
+    """Rough leading axes, as rows. Two power steps are enough: any orthonormal axes give the same neighbours."""
     sample = sample - sample.mean(axis=0)
-    basis = np.linalg.qr(sample.T @ (sample @ sample[:: len(sample) // count][:count].T))[0]
-    within = sample @ basis
-    return np.ascontiguousarray((basis @ np.linalg.eigh(within.T @ within)[1][:, ::-1]).T)
+    columns, axes = np.ascontiguousarray(sample.T), sample[:: len(sample) // count][:count]
+    for _ in range(2):
+        axes = orthonormalised(products(products(axes, sample), columns))
+    return axes
 
 
 def _costs(projected: Floats, reaches: Floats, d: int) -> dict[int, float]:
@@ -44,6 +45,6 @@ def _costs(projected: Floats, reaches: Floats, d: int) -> dict[int, float]:
     costs = {}
     for size in (size for size in _SIZES if size <= projected.shape[1]):
         a, b = probes[:, :size], others[:, :size]
-        squares = np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b) - 2 * (a @ b.T)
-        costs[size] = size / 16 + float(np.mean(squares <= reaches[:, None] ** 2)) * (60 + 0.3 * d)
+        squares = np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b) - 2 * products(a, b)
+        costs[size] = size / 16 + float(np.mean(squares <= reaches[:, None] ** 2)) * (60 + 0.4 * d)
     return costs

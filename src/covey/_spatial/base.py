@@ -1,5 +1,6 @@
 """What the estimators that search for neighbours have in common."""
 
+import copy
 from typing import Any, ClassVar
 
 from scipy.sparse import issparse
@@ -42,13 +43,17 @@ class SearchingEstimator(Estimator):
         "n_jobs": N_JOBS,
     }
 
-    def _check_rows(self, X: Data, metric: Metric, *, reset: bool, **options: Any) -> Rows:
+    def _check_rows(self, X: Data, metric: Metric, *, reset: bool, own_copy: bool = False, **options: Any) -> Rows:
         """Check the rows of a fit, or those to compare with them."""
         if metric == "precomputed" and issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
             raise TypeError(f"Precomputed distances in {X.format!r} format lose their zeros. Pass X as CSR.")
         if metric not in _READ_QUIETLY:
             warn_if_not_boolean(X, metric)
-        rows = check_rows(X, self, reset=reset, **{"keep_numbers": callable(metric), **options})
+        if own_copy and issparse(X) and X.format == "csr":  # kernels trust its structure, which its owner might change
+            X = copy.copy(X)
+            X.data, X.indices, X.indptr = X.data.copy(), X.indices.copy(), X.indptr.copy()
+        options = {"keep_numbers": callable(metric), "any_order": metric == "precomputed", **options}
+        rows = check_rows(X, self, reset=reset, **options)
         if metric != "precomputed":
             return rows
         values = rows.matrix.data if rows.sparse else rows.matrix

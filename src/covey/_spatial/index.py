@@ -1,7 +1,7 @@
 """Rows that can be searched under a metric. It picks the search, and builds it when that pays."""
 
 import math
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from covey._core.validation import check_rows, check_squares
 from covey._spatial._copies import Copies, find_copies
 from covey._spatial._nearest import nearest_rows
 from covey._spatial._search import SUMS, Search
+from covey._spatial._sparse_tiles import SparseTiles
 from covey._spatial._tile_search import TableSearch, TileSearch
 from covey._spatial._tiles import Tiles
 from covey._spatial._tree_search import TreeSearch
@@ -23,11 +24,12 @@ from covey._spatial.tiles import callable_matrix, callable_tiles, tiles_between
 
 NARROW = 32  # columns; beyond it a tree's boxes leave columns out
 _WIDEST_TREE = 1 << 16  # columns; beyond it a float32 sum says too little
-_COST_OF_A_TREE = 25  # in cycles for each value of the rows
+_COST_OF_A_TREE = 60  # in cycles for each value of the rows
 _FEWEST_FOR_TILES = 5  # queries
+_FEWEST_FOR_BLOCKS = 200  # sparse queries; fewer use all the points' columns, which are kept between calls
 
 _BY_SQUARES = ("euclidean", "cosine", "haversine")
-_NOT_REFLEXIVE = ("braycurtis", "correlation", "dice", "nan_euclidean", "russellrao", "sokalsneath")
+_NOT_REFLEXIVE = ("correlation", "dice", "nan_euclidean", "nan_sqeuclidean", "russellrao", "sokalsneath")
 
 
 class NeighbourIndex:
@@ -50,7 +52,9 @@ class NeighbourIndex:
     def checked(self, matrix: Data) -> Rows:
         """Return the rows of a matrix that is like this index's own."""
         gaps, given = self.metric == "nan_euclidean", self.metric == "precomputed"
-        return check_rows(matrix, allow_nan=gaps, allow_infinity=given, keep_numbers=callable(self.metric))
+        return check_rows(
+            matrix, allow_nan=gaps, allow_infinity=given, keep_numbers=callable(self.metric), any_order=given
+        )
 
     @cached_property
     def space(self) -> Space:
@@ -123,8 +127,8 @@ class NeighbourIndex:
             return self.search(), None
         if not self._is_named:
             return self.search(), queries
-        if math.isnan(queries.largest) and self.space.metric != "nan_euclidean":
-            return self._tiled(self.rows, Space("nan_euclidean", self.params)), queries
+        if math.isnan(queries.largest) and not self.space.metric.startswith("nan_"):
+            return self._tiled(self.rows, space_for(self.rows, "nan_euclidean", self.params)), queries
         self.check_range(queries, fitted=False)
         embedded = self.space.embed(queries)
         if not self._suits_tree or _has_zero_rows(embedded):
@@ -199,8 +203,13 @@ class NeighbourIndex:
         # Under these, a row need not be at distance zero from its copy.
         copies = Copies(points.n) if space.metric in _NOT_REFLEXIVE else find_copies(points)
 
+        metric = "sqeuclidean" if squares else space.metric
+        by_column = cache(lambda: SparseTiles.holding(points, copies.distinct, metric))
+
         def tiles(queries: Rows, width: int) -> Tiles:
-            return tiles_between(queries, points, "sqeuclidean" if squares else space.metric, space.params, width)
+            if points.sparse and not space.params and queries.n < min(_FEWEST_FOR_BLOCKS, points.n):
+                return by_column().for_rows(queries)
+            return tiles_between(queries, points, metric, space.params, width)
 
         return TileSearch(points, copies, tiles, "euclidean" if squares else None, 1, None)
 

@@ -29,10 +29,9 @@ _OTHERS = (
     "haversine",
     "mahalanobis",
     "minkowski",
-    "nan_euclidean",
     "seuclidean",
 )
-METRICS = tuple(sorted({*DENSE_METRICS, *_ALIASES, *BOOLEAN_METRICS, *_OTHERS}))
+METRICS = tuple(sorted({*DENSE_METRICS, *_ALIASES, *BOOLEAN_METRICS, *_OTHERS} - {"nan_sqeuclidean"}))
 NEIGHBOUR_METRICS = tuple(sorted({*METRICS, *_TREE_ALIASES, "precomputed", "pyfunc"}))
 
 _DENSE_ENOUGH = 0.2  # the share of stored values from which sparse rows are quicker made dense
@@ -111,6 +110,10 @@ def space_for(rows: Rows, metric: str, params: Params) -> Space:
     """Return the space of a metric in its `simplest_form`, `with_estimates`, for rows like these."""
     if metric in ("seuclidean", "mahalanobis", "minkowski") and (space := _stretched(rows, metric, params)):
         return space
+    if metric in BOOLEAN_METRICS:
+        return Space(metric, params, lambda X: (X != 0).astype(np.float32))
+    if metric == "nan_euclidean":
+        return _with_gaps(**params)
     if metric == "haversine" and not params:
         if rows.d != 2:
             raise ValueError(f"The haversine metric needs latitude and longitude; X has {rows.d} columns.")
@@ -118,6 +121,11 @@ def space_for(rows: Rows, metric: str, params: Params) -> Space:
     if metric == "correlation" and not params and np.ptp(rows.matrix, axis=1).all():  # a constant row has none
         return Space("cosine", transform=_less_own_mean)
     return Space(metric, params, sparse=rows.sparse and rows.width <= _DENSE_ENOUGH * rows.d)
+
+
+def _with_gaps(missing_values: float = math.nan, squared: bool = False) -> Space:
+    transform = None if math.isnan(missing_values) else lambda X: np.where(missing_values == X, np.nan, X)
+    return Space("nan_sqeuclidean" if squared else "nan_euclidean", transform=transform)
 
 
 def _stretched(rows: Rows, metric: str, params: Params) -> Space | None:

@@ -1,7 +1,6 @@
 """Picks the tiles for a metric: covey's kernels where they cover it, and otherwise SciPy or a function."""
 
 import itertools
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -13,8 +12,8 @@ from covey._core.arrays import Data, Floats, Indices
 from covey._core.validation import check_squares
 from covey._spatial._dense_tiles import DENSE_METRICS, DenseTiles
 from covey._spatial._sparse_tiles import SparseTiles
-from covey._spatial._tiles import ArcTiles, CosineTiles, FunctionTiles, Tiles
-from covey._spatial.metrics import BOOLEAN_METRICS, Params, check_sparse_metric, space_for, with_estimates
+from covey._spatial._tiles import RATIOS, ArcTiles, CosineTiles, FunctionTiles, RatioTiles, Tiles
+from covey._spatial.metrics import Params, check_sparse_metric, space_for, with_estimates
 
 
 def tiles_among(rows: Rows, metric: str, params: Params, width: int) -> Tiles:
@@ -27,6 +26,8 @@ def tiles_among(rows: Rows, metric: str, params: Params, width: int) -> Tiles:
         check_squares(rows, floor=True)
     space = space_for(rows, metric, with_estimates(rows, metric, params))
     rows = space.embed(rows)
+    if metric == "braycurtis" and rows.matrix.min() < 0:  # SciPy's form, which differs from that of the trees
+        return _scipy_tiles(rows, rows, metric, params, width, halve=True)
     return tiles_between(rows, rows, space.metric, space.params, width, single=rows.dtype == np.float32, halve=True)
 
 
@@ -37,8 +38,8 @@ def tiles_between(
 
     With `single`, they need only be good to float32's precision.
     """
-    if metric == "nan_euclidean":
-        return _tiles_with_gaps(rows, others, width, **params)
+    if metric in RATIOS and not params:
+        return _ratio_tiles(rows, others, metric, width)
     if params or metric not in (*DENSE_METRICS, "cosine", "haversine"):
         return _scipy_tiles(rows, others, metric, params, width, halve)
     if rows.sparse:
@@ -50,12 +51,18 @@ def tiles_between(
     return DenseTiles(rows, others, metric, width, single)
 
 
+def _ratio_tiles(rows: Rows, others: Rows, metric: str, width: int) -> Tiles:
+    # Between zeros and ones, squares are quicker than gaps, and good enough to be rounded to the count.
+    gaps = DenseTiles(rows, others, "manhattan" if metric == "braycurtis" else "sqeuclidean", width, rows.d <= 256)
+    ours, theirs = (np.abs(side.matrix, order="C").sum(axis=1, dtype=np.float64) for side in (rows, others))
+    return RatioTiles(gaps, metric, ours, theirs, rows.d)
+
+
 def _scipy_tiles(rows: Rows, others: Rows, metric: str, params: Params, width: int, halve: bool) -> Tiles:
     name = "cityblock" if metric == "manhattan" else metric
-    dtype = bool if metric in BOOLEAN_METRICS else np.float64
 
     def block(source: Rows, ids: Indices) -> Floats:
-        return (source.dense(ids) if source.sparse else source.matrix[ids]).astype(dtype, copy=False)
+        return source.dense(ids)
 
     def tile(ids: Indices, held: Indices) -> Floats:
         if halve and np.array_equal(ids, held):
@@ -63,28 +70,6 @@ def _scipy_tiles(rows: Rows, others: Rows, metric: str, params: Params, width: i
         return cdist(block(rows, ids), block(others, held), name, **params)
 
     return FunctionTiles(tile, rows.n, width, 50 + rows.d * (40 if metric == "minkowski" else 4))
-
-
-def _tiles_with_gaps(
-    rows: Rows, others: Rows, width: int, missing_values: float = math.nan, squared: bool = False
-) -> Tiles:
-    """Euclidean distances over the columns that both rows have, scaled up to all the columns."""
-
-    def block(source: Rows, ids: Indices) -> tuple[Floats, Floats]:
-        values = source.dense(ids)
-        present = (values != missing_values) & ~np.isnan(values)
-        return np.where(present, values, 0), present.astype(np.float64)
-
-    def tile(ids: Indices, held: Indices) -> Floats:
-        (ours, our_columns), (theirs, their_columns) = block(rows, ids), block(others, held)
-        out = np.empty((len(ids), len(held)))
-        for row, columns, line in zip(ours, our_columns, out, strict=True):
-            np.einsum("ij,j->i", np.square(theirs - row) * their_columns, columns, out=line)
-        shared = our_columns @ their_columns.T
-        out *= rows.d / np.where(shared, shared, np.nan)
-        return out if squared else np.sqrt(out)
-
-    return FunctionTiles(tile, rows.n, width, 50 + 8 * rows.d)
 
 
 def _each_row(X: Data, ids: Indices) -> list[Data]:

@@ -15,7 +15,7 @@ from covey._core.params import NONE, Constraint, integer, interval
 from covey._core.progress import begin_fit
 from covey._core.validation import check_weights
 from covey._spatial._search import Search
-from covey._spatial._within import points_within
+from covey._spatial._within import count_within, points_within
 from covey._spatial.base import SearchingEstimator
 from covey._spatial.index import NeighbourIndex
 from covey._spatial.metrics import Metric, Params
@@ -170,7 +170,10 @@ def _by_lists(
 ) -> tuple[Labels, NDArray[np.bool_]] | None:
     """Where a scan is slow, one is enough if its pairs fit in linear memory. Given distances' always do."""
     given = index.metric == "precomputed"
-    graph = points_within(search, eps, 0 if given else _LISTED_PAIRS * search.n + 100_000)
+    most, sample = _LISTED_PAIRS * search.n + 100_000, np.arange(0, search.n, 1 + search.n // 32)
+    if not given and search.n > 4000 and count_within(search, None, np.array([eps]), sample) * search.n > 48 * most:
+        return None
+    graph = points_within(search, eps, 0 if given else most)
     if graph is None:
         return None
     starts, neighbours, near_self = graph

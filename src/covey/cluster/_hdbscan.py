@@ -161,9 +161,8 @@ class HDBSCAN(ClusterMixin, SearchingEstimator):
     def _finite_rows(self, X: Data, metric: Metric, reset: bool) -> tuple[Rows, Labels | None]:
         """The finite rows of X and, if there are others, a label for each of those and 0 for the rest."""
         given = metric == "precomputed"
-        rows = self._check_rows(X, metric, reset=reset, allow_nan=not given, allow_infinity=True, keep_numbers=False)
-        if rows.sparse and reset and rows.matrix is X:  # kernels trust its structure, which its owner might change
-            rows = Rows(X.copy())
+        options = {"allow_nan": not given, "allow_infinity": True, "keep_numbers": False, "any_order": False}
+        rows = self._check_rows(X, metric, reset=reset, own_copy=reset, **options)
         if given or math.isfinite(rows.largest):
             return rows, None
         with np.errstate(invalid="ignore"):

@@ -37,7 +37,7 @@ cdef class Weighing(Collector):
     def __init__(self, Search search, double eps, const int64_t[::1] weights, int64_t needed):
         Collector.__init__(self, search)
         self.limit, self.kinds = value_within(self.form, eps), np.empty(search.n, np.uint8)
-        self.needed = self.enough = needed
+        self.needed, self.enough, self.ignores_values = needed, needed, True
         if weights is not None:
             self.weights = &weights[0]
             self.enough -= np.minimum(weights, 0).sum()  # whatever negative weights are yet to come
@@ -76,6 +76,7 @@ cdef class NearCores(Collector):
     def __init__(self, Search search, double eps, const uint8_t[::1] kinds):
         Collector.__init__(self, search)
         self.limit, self.nodes, self.prunes = value_within(self.form, eps), search.nodes, True
+        self.ignores_values = True
         self.cores = <Lanes*>self.zeros(ceil_div(search.n, LEAF), sizeof(Lanes))
         self.delegates = <int32_t*>self.take(search.n_nodes, sizeof(int32_t))
         cdef Index i, leaf

@@ -43,9 +43,7 @@ class BaseNeighbors(SearchingEstimator):
             X = X._fit_X
         elif hasattr(X, "query_radius"):  # one of scikit-learn's trees
             X = np.asarray(X.data)
-        rows = self._check_rows(X, self.metric, reset=True, allow_nan=self.metric == "nan_euclidean")
-        if rows.sparse and rows.matrix is X:  # kernels trust its structure, which its owner might change
-            rows = Rows(X.copy())
+        rows = self._check_rows(X, self.metric, reset=True, own_copy=True, allow_nan=self.metric == "nan_euclidean")
         self._describe_metric()
         self._index, self.n_samples_fit_ = self._index_for(rows, self.p), rows.n
         self._index.build_if_narrow()
