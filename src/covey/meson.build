@@ -44,6 +44,7 @@ modules = {
   '_spatial/_kdtree': {},
   '_spatial/_keys': {},
   '_spatial/_projection': {},
+  '_spatial/_gauge': {},
   '_spatial/_search': {},
   '_spatial/_tree_search': {},
   '_spatial/_tile_search': {},

@@ -130,7 +130,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         void project(const Tile*, float*) const
 
         void measure(const Ruler*, Index, const int32_t*, Lanes, double*, double*) const
-        Lanes rule_out(const Ruler*, Index, const int32_t*, Lanes, double, const double*) const
+        Lanes estimate(const Ruler*, Index, const int32_t*, Lanes, double*) const
 
         Index split_below(double*, int32_t*, Index, double) const
         void sort_few(double*, int32_t*, Index, const int32_t*) const

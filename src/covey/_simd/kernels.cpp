@@ -37,7 +37,7 @@ extern const Kernels COVEY_TABLE = {
     loosen, loosen_groups, list_changes,
     tile, gram_tile, add_rows,
     tree_tests, project,
-    measure, rule_out,
+    measure, estimate,
     split_below, sort_few, next_within,
 };
 

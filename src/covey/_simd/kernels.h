@@ -176,7 +176,7 @@ struct Kernels {
 
     // measure.h
     void (*measure)(const Ruler*, Index query, const int32_t* ids, Lanes, double* room, double* out);
-    Lanes (*rule_out)(const Ruler*, Index query, const int32_t* ids, Lanes, double limit, const double* own_limits);
+    Lanes (*estimate)(const Ruler*, Index query, const int32_t* ids, Lanes, double* out);
 
     // select.h
     Index (*split_below)(double* keys, int32_t* items, Index count, double pivot);

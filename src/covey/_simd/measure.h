@@ -96,34 +96,33 @@ FLATTEN void measure(const Ruler* ruler, Index query, const int32_t* ids, Lanes 
     });
 }
 
-// Drops the lanes that float32 arithmetic shows to be beyond both `limit` and any `own_limits`.
-// For sums of squares between contiguous float32 rows, which may be scaled to unit length.
-Lanes rule_out(const Ruler* ruler, Index query, const int32_t* ids, Lanes lanes, double limit,
-               const double* own_limits) {
+// Like `measure`, in float32, for sums of squares between contiguous float32 rows, which may be scaled to
+// unit length. Returns the lanes that are out of float32's range.
+Lanes estimate(const Ruler* ruler, Index query, const int32_t* ids, Lanes lanes, double* out) {
     constexpr int N = LANES<float>;
     const RowView &queries = ruler->queries, &points = ruler->points;
     const float* from = reinterpret_cast<const float*>(queries.data + query * queries.row_stride);
-    const Index whole = points.d / N * N;  // fewer columns only lower the sum
-    const double shrink = 1 - (points.d / N + 24) * double(ROUNDOFF), moved = points.factors ? 0x1p-18 : 0;
+    const double factor = points.factors ? queries.factors[query] : 1;
+    const Index d = points.d;
+    Lanes failed = 0;
     for (Lanes rest = lanes; rest; rest &= rest - 1) prefetch_row(points, ids[__builtin_ctz(rest)]);
-    for (Lanes rest = lanes; rest; rest &= rest - 1) {
-        const int lane = __builtin_ctz(rest);
+    for (; lanes; lanes &= lanes - 1) {
+        const int lane = __builtin_ctz(lanes);
         const float* to = reinterpret_cast<const float*>(points.data + ids[lane] * points.row_stride);
-        const double factor = points.factors ? queries.factors[query] : 1;
-        const double ratio = points.factors ? points.factors[ids[lane]] / factor : 1;
-        if (!(0x1p-40 < ratio && ratio < 0x1p40)) continue;
-        Floats sums[4] = {};
+        const float ratio = points.factors ? float(points.factors[ids[lane]] / factor) : 1;
+        Floats sums[8] = {};
         const auto take = [&](Floats& sum, Index j) {
-            const Floats gap = mul_sub(load<Floats>(to + j), splat<Floats>(float(ratio)), load<Floats>(from + j));
+            const Floats gap = mul_sub(load<Floats>(to + j), splat<Floats>(ratio), load<Floats>(from + j));
             sum = mul_add(gap, gap, sum);
         };
         Index j = 0;
-        for (; j + 4 * N <= whole; j += 4 * N) UNROLL for (int v = 0; v < 4; ++v) take(sums[v], j + v * N);
-        for (; j < whole; j += N) take(sums[0], j);
-        const Quad<float> quad = fold((sums[0] + sums[1]) + (sums[2] + sums[3]));
-        const double sum = (quad[0] + quad[1]) + (quad[2] + quad[3]);
-        const double lower = (sum * shrink - UNDERFLOW) * factor * factor - moved;
-        lanes ^= Lanes(sum < INFINITE && lower > (own_limits ? greater(limit, own_limits[lane]) : limit)) << lane;
+        for (; j + 8 * N <= d; j += 8 * N) UNROLL for (int v = 0; v < 8; ++v) take(sums[v], j + v * N);
+        for (; j + N <= d; j += N) take(sums[0], j);
+        const auto quad = fold(((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7])));
+        float sum = (quad[0] + quad[1]) + (quad[2] + quad[3]);
+        for (; j < d; ++j) sum += (from[j] - to[j] * ratio) * (from[j] - to[j] * ratio);
+        out[lane] = sum * factor * factor;
+        failed |= Lanes(!(0x1p-80f < sum && sum < INFINITE && 0x1p-40f < ratio && ratio < 0x1p40f)) << lane;
     }
-    return lanes;
+    return failed;
 }

@@ -20,8 +20,8 @@ cdef class Copies:
     """Which of `n_rows` rows are equal. Without `firsts`, each counts as different."""
 
     def __init__(self, Index n_rows, firsts=None):
-        if n_rows >= 2 ** 31 - 64:
-            raise ValueError(f"A neighbour search takes fewer than 2**31 - 64 rows; X has {n_rows:,}.")
+        if n_rows >= 2 ** 30:
+            raise ValueError(f"A neighbour search takes fewer than 2**30 rows; X has {n_rows:,}.")
         self.n_rows, self.distinct = n_rows, np.arange(n_rows, dtype=np.int32)
         if firsts is None:
             return

@@ -18,7 +18,7 @@ cdef class Tree(Arena):
     cdef RowView view
     cdef readonly object order  # the rows, leaf after leaf
     cdef int32_t* rows
-    cdef Index n, n_leaves, n_nodes, columns
+    cdef Index n, n_leaves, n_nodes, columns, per_task
     cdef Node* nodes
     cdef double* keys
     cdef const int32_t* due

@@ -12,7 +12,7 @@ from covey._spatial._select cimport settle
 
 import numpy as np
 
-cdef Index LEAVES_PER_TASK = 256
+cdef Index MOST_PER_TASK = 4096  # leaves; their rows then stay in the cache down the levels
 cdef Index SMALLEST_SHARE = 16  # a child gets at least one in so many leaves, which bounds the depth
 
 
@@ -26,7 +26,7 @@ cdef void read_column(RowView view, const int32_t* rows, Index count, Index colu
 
 cdef void build_task(void* tree, Index task, int worker) noexcept nogil:
     cdef int32_t node = (<Tree>tree).due[task]
-    if (<Tree>tree).nodes[node].size > LEAVES_PER_TASK:
+    if (<Tree>tree).nodes[node].size > (<Tree>tree).per_task:
         (<Tree>tree).split(node)
     else:
         (<Tree>tree).grow(node)
@@ -48,12 +48,13 @@ cdef class Tree(Arena):
         cdef double[::1] keys = np.empty(self.n)
         cdef int32_t[::1] due
         self.keys = &keys[0]
-        level = [0]
+        cdef int threads = threads_for(100.0 * self.n)
+        self.per_task, level = min(max(self.n_leaves // (6 * threads), 32), MOST_PER_TASK), [0]
         while level:
             due = np.array(level, np.int32)
             self.due = &due[0]
-            parallel(build_task, <void*>self, len(level), threads_for(100.0 * self.n))
-            large = [node for node in level if self.nodes[node].size > LEAVES_PER_TASK]
+            parallel(build_task, <void*>self, len(level), threads)
+            large = [node for node in level if self.nodes[node].size > self.per_task]
             level = [child for node in large for child in (node + 1, self.nodes[node].right)]
 
     cdef void grow(self, int32_t node) noexcept nogil:

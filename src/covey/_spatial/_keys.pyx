@@ -48,6 +48,19 @@ cdef void bound_branches(const Node* nodes, Index n_nodes, Index columns, floati
             box[2 * j + 1] = max(box[2 * (columns + j) + 1], right[2 * j + 1])
 
 
+cdef void gather_keys(
+    const floating* keys, const Index* points, Index count, Index columns, Index panel, floating* out
+) noexcept nogil:
+    cdef const floating* source
+    cdef floating* target
+    cdef Index i, j
+    for i in range(count):
+        source = keys + (points[i] & -panel) * columns + (points[i] & (panel - 1))
+        target = out + (i & -panel) * columns + (i & (panel - 1))
+        for j in range(columns):
+            target[j * panel] = source[j * panel]
+
+
 cdef void pack_leaves(void* keys, Index task, int worker) noexcept nogil:
     cdef int node
     for node in range(task * NODES_PER_TASK, min((task + 1) * NODES_PER_TASK, (<Keys>keys).tree.n_nodes)):
@@ -62,6 +75,8 @@ cdef class Keys(Arena):
     def __init__(self, Tree tree, Rows source, Sum sum, double power, projection):
         self.tree, self.source, self.columns, self.power = tree, source.view, source.d, power
         self.choose(source, sum, projection)
+        if not self.exact:
+            self.unit = (2 if self.sum == OF_PRODUCTS else 1) / (self.scale ** 2 if power == 2 else self.scale)
         self.tests = simd.tree_tests(self.sum, not self.exact, self.columns)
         cdef Index size = 8 if self.exact else 4
         self.leaf_bytes, self.box_bytes = LEAF * self.columns * size, 2 * tree.columns * size
@@ -122,6 +137,16 @@ cdef class Keys(Arena):
         else:
             simd.pack32(view, rows, count, self.frame, <float*>out, norms)
 
+    cdef void gather(self, const Index* points, Index count, void* out, float* norms) noexcept nogil:
+        """Like `pack`, for points. Their keys lie closer together than their rows."""
+        cdef Index i
+        if self.exact:
+            gather_keys(<double*>self.leaves, points, count, self.columns, simd.panel64, <double*>out)
+            return
+        gather_keys(<float*>self.leaves, points, count, self.columns, simd.panel32, <float*>out)
+        for i in range(count):
+            norms[i] = self.norms[points[i]]
+
     cdef void pack_leaf(self, int node) noexcept nogil:
         cdef Index[LEAF] rows
         cdef Index leaf = self.tree.nodes[node].first, i
@@ -144,16 +169,14 @@ cdef class Keys(Arena):
             min(<Index>LEAF, self.tree.n - leaf * LEAF), self.columns, self.tree.columns, <float>self.power,
         )
 
-    cdef float certain_limit(self, double limit, double length) noexcept nogil:
-        """The most that a leaf test may write for a pair that is then sure to be within `limit`."""
-        if self.lower_bounds or not limit > 0 or not length < 2.0 ** 55:
-            return -INFINITY
-        cdef double reach = min((sqrt(limit) if self.power == 2 else limit) * self.scale, 2.0 ** 50)
-        cdef double both = 2 * length + reach + 2.0 ** -50, total = max(reach - self.blur * both, 0.0) / self.stretch
-        if self.power == 2:
-            total = total * total - self.cancellation * both * both
-        total = total * (0.5 if self.sum == OF_PRODUCTS else 1) - 2.0 ** -100
-        return <float>total if total > 0 else -INFINITY
+    cdef Doubt doubt(self, double length) noexcept nogil:
+        """How far a leaf test's totals may be from the values, for a query at `length` from the origin."""
+        cdef double share = self.blur, slack = 2 * self.blur * length + 2.0 ** -70
+        if self.power == 2:  # by (r + e)^2 <= r^2 (1 + t) + e^2 (1 + 1/t), with t = 2^-14
+            share = self.cancellation + self.blur * self.blur * 16385
+            slack = (8 * share * length * length + 2.0 ** -99) / self.scale
+            share = 2 * share + 2.0 ** -14
+        return Doubt(1.02 * slack / self.scale if length < 2.0 ** 50 else INFINITY, 1 + 2 * (self.stretch - 1 + share))
 
     cdef float screening_limit(self, double limit, double length) noexcept nogil:
         """What the tests may total for a pair within `limit`, of which one is `length` from the origin."""

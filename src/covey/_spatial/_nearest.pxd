@@ -9,10 +9,12 @@ cdef class Nearest(Collector):
     cdef double first_limit
     # For each slot, the candidates:
     cdef int32_t* counts
-    cdef double* distances
+    cdef double* distances  # or estimates of their values, if there is a gauge
     cdef int32_t* points
 
-    cdef void tighten(self, Index slot, Index count) noexcept nogil
+    cdef inline double beyond(self, Index slot, double value) noexcept nogil
+    cdef Index tighten(self, Index slot, Index count, int worker) noexcept nogil
+    cdef Index measure(self, Index slot, Index count, int worker) noexcept nogil
     cdef void deliver(
         self, Index query, const double* distances, const int32_t* points, Index count, int worker
     ) noexcept nogil

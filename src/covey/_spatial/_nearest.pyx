@@ -1,23 +1,24 @@
 """The k nearest points of each query, in order of distance and then of row."""
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.float cimport DBL_MIN
+from libc.math cimport INFINITY, nextafter
 
 from covey._core._builtins cimport lowest_bit, prefetch
 from covey._core._rows cimport Rows
 from covey._simd._dispatch cimport LEAF, Lanes, simd
 from covey._spatial._copies cimport copy_after
-from covey._spatial._search cimport Form, Search, distance_of, value_beyond, value_within
+from covey._spatial._gauge cimport widened
+from covey._spatial._search cimport AS_IS, Form, Search, distance_of, value_beyond, value_of, value_within
 from covey._spatial._select cimport settle
 
 import numpy as np
 
 
-cdef Lanes likely_least(const double* values, Index k) noexcept nogil:
-    """Some of a whole leaf's lanes, with its `k` least values among them, for `k` up to 8."""
-    cdef double[LEAF] least
+cdef double bound_on_least(const double* values, Index k) noexcept nogil:
+    """A value that at least `k` of a whole leaf's do not exceed, for `k` up to 8."""
+    cdef double[8] least
     cdef Index size = 8, i
-    cdef Lanes lanes = 0
     for i in range(8):
         least[i] = min(min(values[i], values[i + 8]), min(values[i + 16], values[i + 24]))
     while size >= 2 * k:
@@ -26,8 +27,7 @@ cdef Lanes likely_least(const double* values, Index k) noexcept nogil:
             least[i] = min(least[i], least[i + size])
     for i in range(size):
         least[0] = max(least[0], least[i])
-    simd.next_within(values, 0, LEAF, least[0] * (1 + 1e-12), least, &lanes)
-    return lanes
+    return least[0]
 
 
 cdef class Nearest(Collector):
@@ -35,11 +35,13 @@ cdef class Nearest(Collector):
 
     def __init__(self, Search search, Index k, double radius):
         Collector.__init__(self, search)
-        self.k, self.first_limit, self.takes_pairs = min(k, search.n), value_within(self.form, radius), True
+        self.k, self.first_limit = min(k, search.n), value_within(self.form, radius)
+        self.takes_pairs = self.takes_estimates = True
 
     cdef int prepare(self, Index n_slots, int threads) except -1:
-        self.full = self.k + self.k // 2 + 2
-        self.room = self.full + (LEAF if n_slots <= threads * LEAF else 0)
+        cdef bint few = n_slots <= threads * LEAF  # so memory is no object
+        self.full = self.k + (self.k // 4 + 14 if few else self.k // 2 + 4)
+        self.room = self.full + (LEAF if few else 0)
         self.counts = <int32_t*>self.take(n_slots, sizeof(int32_t))
         self.distances = <double*>self.take(n_slots * self.room, sizeof(double))
         self.points = <int32_t*>self.take(n_slots * self.room, sizeof(int32_t))
@@ -49,35 +51,71 @@ cdef class Nearest(Collector):
         self.counts[slot] = 0
         return self.first_limit
 
-    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values) noexcept nogil:
+    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values, int worker) noexcept nogil:
         cdef double* distances = self.distances + slot * self.room
         cdef int32_t* found = self.points + slot * self.room
         cdef Index count = self.counts[slot], room = self.room
-        cdef Form form = self.form
+        cdef Form form = self.form if self.gauge is None else Form(AS_IS, 1)
+        cdef double[LEAF] unused
         cdef int lane
         if self.k <= 8 and not ~points:
-            points = likely_least(values, self.k)
+            simd.next_within(values, 0, LEAF, self.beyond(slot, bound_on_least(values, self.k)), unused, &points)
         while points:
             lane, points = lowest_bit(points), points & (points - 1)
             distances[count], found[count] = distance_of(form, values[lane]), <int32_t>(leaf * LEAF + lane)
             count += 1
             if count == room:
-                self.tighten(slot, count)
-                count = self.k
-        self.counts[slot] = <int32_t>count
+                count = self.tighten(slot, count, worker)
         if count >= (self.k if self.limits[slot] == INFINITY else self.full):
-            self.tighten(slot, count)
+            count = self.tighten(slot, count, worker)
+        self.counts[slot] = <int32_t>count
 
-    cdef void tighten(self, Index slot, Index count) noexcept nogil:
+    cdef inline double beyond(self, Index slot, double value) noexcept nogil:
+        """The most that can be received for a point that is truly no farther than one received with `value`."""
+        if self.gauge is not None:
+            value = widened(self.gauge.doubts[slot], widened(self.gauge.doubts[slot], value))
+        return value * (1 + 1e-12)
+
+    cdef Index tighten(self, Index slot, Index count, int worker) noexcept nogil:
+        """Lower the limit, and return how many candidates are kept."""
         cdef double* distances = self.distances + slot * self.room
-        settle(distances, self.points + slot * self.room, count, self.k - 1, self.k, self.rows)
-        self.counts[slot] = <int32_t>self.k
-        self.limits[slot] = min(self.limits[slot], value_beyond(self.form, distances[self.k - 1]))
+        cdef int32_t* points = self.points + slot * self.room
+        cdef Index k = self.k, kept, i
+        settle(distances, points, count, k - 1, k, self.rows)
+        if self.gauge is None:
+            self.limits[slot] = min(self.limits[slot], value_beyond(self.form, distances[k - 1]))
+            return k
+        self.limits[slot] = min(self.limits[slot], widened(self.gauge.doubts[slot], distances[k - 1]) * (1 + 1e-12))
+        kept = k + simd.split_below(distances + k, points + k, count - k, self.beyond(slot, distances[k - 1]) + DBL_MIN)
+        if 2 * kept <= k + self.full and self.limits[slot] < INFINITY and self.gauge.doubts[slot].slack < INFINITY:
+            return kept
+        kept = min(self.measure(slot, count, worker), k)  # the estimates cannot part them
+        for i in range(kept):
+            distances[i] = value_of(self.form, distances[i])
+        if kept == k:
+            self.limits[slot] = min(self.limits[slot], distances[k - 1] * (1 + 1e-12))
+        return kept
+
+    cdef Index measure(self, Index slot, Index count, int worker) noexcept nogil:
+        """Replace the estimates with distances, the least first, and return how many are within the radius."""
+        cdef double* distances = self.distances + slot * self.room
+        cdef int32_t* points = self.points + slot * self.room
+        cdef Index i
+        self.gauge.measure_list(self.queries[slot], points, count, distances, worker)
+        if self.first_limit < INFINITY:
+            count = simd.split_below(distances, points, count, nextafter(self.first_limit, INFINITY))
+        for i in range(count):
+            distances[i] = distance_of(self.form, distances[i])
+        settle(distances, points, count, 0, min(count, self.k), self.rows)
+        return count
 
     cdef void finish(self, Index slot, int worker) noexcept nogil:
-        cdef Index count = min(self.counts[slot], self.k), at = slot * self.room
-        settle(self.distances + at, self.points + at, self.counts[slot], 0, count, self.rows)
-        self.deliver(self.queries[slot], self.distances + at, self.points + at, count, worker)
+        cdef Index count = self.counts[slot], at = slot * self.room
+        if self.gauge is None:
+            settle(self.distances + at, self.points + at, count, 0, min(count, self.k), self.rows)
+        else:
+            count = self.measure(slot, self.tighten(slot, count, worker) if count > self.k + 3 else count, worker)
+        self.deliver(self.queries[slot], self.distances + at, self.points + at, min(count, self.k), worker)
 
     cdef void deliver(
         self, Index query, const double* distances, const int32_t* points, Index count, int worker

@@ -2,8 +2,9 @@ from libc.math cimport M_PI, INFINITY, asin, pow, sin, sqrt
 from libc.stdint cimport int32_t
 
 from covey._core._arena cimport Arena
-from covey._simd._dispatch cimport Index, Lanes, Ruler, Sum
+from covey._simd._dispatch cimport Index, Lanes
 from covey._spatial._copies cimport Copies
+from covey._spatial._gauge cimport Gauge
 from covey._spatial._kdtree cimport Node
 
 
@@ -48,11 +49,13 @@ cdef double value_within(Form form, double radius) noexcept nogil
 
 
 cdef class Collector(Arena):
+    cdef Gauge gauge  # set if the values that it receives are estimates
     cdef Form form
     cdef const int32_t* rows  # of the points
     cdef double* limits  # for each slot
     cdef Index* queries  # for each slot
     cdef bint prunes  # it has `needs` and `wanted`
+    cdef bint takes_estimates  # it measures for itself the few points that it keeps
     cdef bint takes_pairs  # it can have a slot for every point at once
     cdef bint ignores_values  # so a point that is plainly within the limit need not be measured
 
@@ -60,7 +63,7 @@ cdef class Collector(Arena):
     cdef double begin(self, Index slot) noexcept nogil
     cdef Lanes needs(self, Index first_slot, Lanes lanes, int32_t node) noexcept nogil
     cdef Lanes wanted(self, Index slot, Index leaf, Lanes points) noexcept nogil
-    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values) noexcept nogil
+    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values, int worker) noexcept nogil
     cdef void finish(self, Index slot, int worker) noexcept nogil
 
 
@@ -75,11 +78,3 @@ cdef class Search(Arena):
     cdef Form form
 
     cdef int hold(self, Copies copies, order, shape, double power) except -1
-
-
-cdef void measure_wanted(
-    const Ruler* ruler, Index row, const int32_t* rows, Lanes* lanes, double limit, const double* own_limits,
-    double* room, double* values,
-) noexcept nogil
-cdef Lanes at_most(const double* values, Lanes lanes, double limit) noexcept nogil
-cdef Sum sum_for(metric) except *

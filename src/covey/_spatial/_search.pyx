@@ -7,24 +7,15 @@ collector may lower the limit as it goes, and a negative one ends the query.
 
 from libc.math cimport nearbyint, nextafter
 
-from covey._core._builtins cimport bit, lowest_bit
-from covey._simd._dispatch cimport LARGEST_GAP, NARROW, OF_GAPS, OF_POWERS, OF_SQUARES, simd
+from covey._core._builtins cimport prefetch
 
 import numpy as np
 
-# The metrics that `measure` knows.
-SUMS = {"sqeuclidean": OF_SQUARES, "manhattan": OF_GAPS, "chebyshev": LARGEST_GAP, "minkowski": OF_POWERS}
-
-
-# How a distance follows from each of those, and from the squared distances of embedded rows.
+# How a distance follows from the sums that `measure` gives, and from the squared distances of embedded rows.
 SHAPES = {
     "sqeuclidean": AS_IS, "euclidean": ROOT, "cosine": HALF, "haversine": ARC, "minkowski": POWER_ROOT,
     "manhattan": AS_IS, "chebyshev": AS_IS, None: AS_IS,
 }
-
-
-cdef Sum sum_for(metric) except *:
-    return SUMS[metric]
 
 
 cdef double value_within(Form form, double radius) noexcept nogil:
@@ -41,28 +32,6 @@ cdef double value_within(Form form, double radius) noexcept nogil:
         step = low + 0.5 * (high - low)
         low, high = (step, high) if distance_of(form, step) <= radius else (low, step)
     return low
-
-
-cdef Lanes at_most(const double* values, Lanes lanes, double limit) noexcept nogil:
-    cdef Lanes within = 0
-    while lanes:
-        within |= bit(lowest_bit(lanes)) if values[lowest_bit(lanes)] <= limit else 0
-        lanes &= lanes - 1
-    return within
-
-
-cdef void measure_wanted(
-    const Ruler* ruler, Index row, const int32_t* rows, Lanes* lanes, double limit, const double* own_limits,
-    double* room, double* values,
-) noexcept nogil:
-    """Write the values from a query's `row` to `rows[lane]`, first dropping lanes that are plainly too far."""
-    if (
-        ruler.points.d > NARROW and ruler.sum == OF_SQUARES and limit < INFINITY
-        and ruler.points.column_stride == ruler.queries.column_stride == 4
-    ):
-        lanes[0] = simd.rule_out(ruler, row, rows, lanes[0], limit, own_limits)
-    if lanes[0]:
-        simd.measure(ruler, row, rows, lanes[0], room, values)
 
 
 cdef class Collector(Arena):
@@ -89,7 +58,7 @@ cdef class Collector(Arena):
         """Which of a leaf's points are worth measuring. Asked only of a collector that `prunes`."""
         return points
 
-    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values) noexcept nogil:
+    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values, int worker) noexcept nogil:
         """Receive wanted points of a leaf, whose values are by lane."""
 
     cdef void finish(self, Index slot, int worker) noexcept nogil:
@@ -110,15 +79,19 @@ cdef class Search(Arena):
         """
         raise NotImplementedError
 
-    def points_of_rows(self):
-        """Return the point that stands for each row."""
-        points = np.empty(self.copies.n_rows, np.int32)
-        cdef int32_t[::1] out = points
-        cdef int32_t point
+    def by_row(self, const int32_t[::1] values):
+        """Return for each row the value of its point."""
+        result = np.empty(self.copies.n_rows, np.int32)
+        cdef int32_t[::1] out = result
+        cdef Index point
         with nogil:
             for point in range(self.n):
-                out[self.rows[point]] = point
-        return points if self.copies.firsts is None else points.take(self.copies.firsts)
+                prefetch(&out[self.rows[min(point + 32, self.n - 1)]])
+                out[self.rows[point]] = values[point]
+        return result if self.copies.firsts is None else result.take(self.copies.firsts)
+
+    def points_of_rows(self):
+        return self.by_row(np.arange(self.n, dtype=np.int32))
 
     def multiplicities(self):
         """Return how many rows each point stands for."""

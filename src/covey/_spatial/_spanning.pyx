@@ -128,7 +128,7 @@ cdef class Outgoing(Collector):
             points ^= <Lanes>((components[lane] == own) | (cores[lane] > bound)) << lane
         return points
 
-    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values) noexcept nogil:
+    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values, int worker) noexcept nogil:
         cdef Index query = self.queries[slot], point, other
         cdef double before = self.best[slot].weight, distance
         while points:

@@ -7,9 +7,10 @@ from covey._core._arena cimport Arena
 from covey._core._builtins cimport bit, first_bits
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
 from covey._core._rows cimport Rows, read_row, stored_value
-from covey._simd._dispatch cimport LEAF, Index, Lanes, RowView, Ruler, simd
+from covey._simd._dispatch cimport LEAF, Index, Lanes, RowView, simd
 from covey._spatial._copies cimport Copies
-from covey._spatial._search cimport Collector, Search, at_most, measure_wanted, sum_for
+from covey._spatial._gauge cimport Gauge
+from covey._spatial._search cimport Collector, Search
 from covey._spatial._tiles cimport Tiles
 
 import numpy as np
@@ -48,10 +49,9 @@ cdef class TileScan(Arena):
     cdef Rows queries
     cdef Tiles tiles
     cdef bint own, screens
-    cdef Ruler ruler
+    cdef Gauge gauge
     cdef int threads
     cdef Index width, per_task
-    cdef double* rooms  # a row for each worker
     cdef Index batch_size, first_point, n_held
     # Without tiles: the slot in hand, and its results for each held leaf.
     cdef Index slot
@@ -73,8 +73,7 @@ cdef class TileScan(Arena):
             self.width, self.threads = self.tiles.width, self.tiles.threads
             self.per_task = round_up(min(self.tiles.height, 256), LEAF)
         if self.screens:
-            self.ruler = Ruler(self.queries.view, search.points.view, sum_for(search.measured), search.form.power)
-            self.rooms = <double*>self.take(self.threads * (self.queries.d + 4), sizeof(double))
+            self.gauge = Gauge(queries, search.points, search.order, search.measured, search.form.power, self.threads)
 
     def run(self, const Index[::1] queries):
         cdef Index first, slot
@@ -95,13 +94,13 @@ cdef class TileScan(Arena):
     cdef Index measure_block(self) except -1:
         """For few queries, the threads share the points. Blocks start small, so that limits are soon close."""
         cdef Index leaf
+        cdef double* values
         self.n_held = min(self.width, self.search.n - self.first_point, 8 * (self.first_point + LEAF))
         for self.slot in range(self.batch_size):
             parallel(measure_task, <void*>self, ceil_div(self.n_held, LEAVES_PER_TASK * LEAF), self.threads)
             for leaf in range(ceil_div(self.n_held, LEAF)):
-                hand_over(
-                    self.collector, self.slot, self.first_point // LEAF + leaf, self.passed[leaf], self.values + leaf * LEAF
-                )
+                values = self.values + leaf * LEAF
+                hand_over(self.collector, self.slot, self.first_point // LEAF + leaf, self.passed[leaf], values, 0)
         return self.n_held
 
     cdef void measure_leaves(self, Index first, int worker) noexcept nogil:
@@ -114,10 +113,7 @@ cdef class TileScan(Arena):
 
     cdef Lanes measured(self, Index slot, Index leaf, Lanes points, double* values, int worker) noexcept nogil:
         """Those of a leaf's points that are within a slot's limit, whose values it writes."""
-        cdef double limit = self.collector.limits[slot]
-        cdef double* room = self.rooms + worker * (self.queries.d + 4)
-        measure_wanted(&self.ruler, self.row_in(slot), self.search.rows + leaf * LEAF, &points, limit, NULL, room, values)
-        return at_most(values, points, limit)
+        return self.gauge.measure(self.collector.queries[slot], leaf, points, self.collector.limits[slot], values, worker)
 
     cdef Index tile_block(self) except -1:
         self.n_held = min(self.width, self.search.n - self.first_point)
@@ -152,7 +148,7 @@ cdef class TileScan(Arena):
                 close = self.collector.wanted(slot, leaf, close)
             if self.screens:
                 close = self.measured(slot, leaf, close, values, worker)
-            hand_over(self.collector, slot, leaf, close, values)
+            hand_over(self.collector, slot, leaf, close, values, worker)
             at = simd.next_within(line, at + LEAF, self.n_held, self.collector.limits[slot] * slack, values, &close)
 
 
@@ -213,11 +209,13 @@ cdef void table_task(void* pointer, Index task, int worker) noexcept nogil:
         (<Collector>job.collector).finish(slot, worker)
 
 
-cdef inline void hand_over(Collector collector, Index slot, Index leaf, Lanes close, double* values) noexcept nogil:
+cdef inline void hand_over(
+    Collector collector, Index slot, Index leaf, Lanes close, const double* values, int worker
+) noexcept nogil:
     if close and collector.prunes:
         close = collector.wanted(slot, leaf, close)
     if close:
-        collector.receive(slot, leaf, close, values)
+        collector.receive(slot, leaf, close, values, worker)
 
 
 cdef void read_stored(Collector collector, Index slot, const RowView* table, Index row) noexcept nogil:
@@ -228,7 +226,7 @@ cdef void read_stored(Collector collector, Index slot, const RowView* table, Ind
         point = table.indices[p]
         values[point % LEAF] = stored_value(table, row, p)
         if values[point % LEAF] <= collector.limits[slot]:
-            hand_over(collector, slot, point // LEAF, bit(point % LEAF), values)
+            hand_over(collector, slot, point // LEAF, bit(point % LEAF), values, slot // LEAF)
 
 
 cdef void read_dense(Collector collector, Index slot, const RowView* table, Index row, double* room) noexcept nogil:
@@ -240,5 +238,5 @@ cdef void read_dense(Collector collector, Index slot, const RowView* table, Inde
         line = room
     cdef Index at = simd.next_within(line, 0, table.d, collector.limits[slot], values, &close)
     while at < table.d:
-        hand_over(collector, slot, at // LEAF, close, values)
+        hand_over(collector, slot, at // LEAF, close, values, slot // LEAF)
         at = simd.next_within(line, at + LEAF, table.d, collector.limits[slot], values, &close)

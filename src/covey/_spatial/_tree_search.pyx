@@ -6,15 +6,18 @@ from libc.stdint cimport int32_t, int64_t
 
 from covey._core._arena cimport Arena
 from covey._core._builtins cimport bit, count_bits, first_bits, lowest_bit
-from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
+from covey._core._pool cimport ceil_div, parallel, threads_for
 from covey._core._rows cimport Rows
-from covey._simd._dispatch cimport LEAF, OF_SQUARES, Group, Hits, Index, Lanes, Ruler, Sum
+from covey._simd._dispatch cimport LEAF, Group, Hits, Index, Lanes
 from covey._spatial._copies cimport Copies
+from covey._spatial._gauge cimport Doubt, Gauge, at_most, widened
 from covey._spatial._kdtree cimport Node, Tree, coordinate
 from covey._spatial._keys cimport Keys
-from covey._spatial._search cimport Collector, Search, at_most, measure_wanted, sum_for
+from covey._spatial._search cimport Collector, Search
 
 import numpy as np
+
+from covey._spatial._gauge import SUMS
 
 cdef double SHARE_FOR_PAIRS = 0.3  # of all points met by a query, beyond which halving the pairs is quicker
 cdef double SHARE_FOR_SWEEP = 0.85  # beyond which testing the boxes is not worth it
@@ -32,22 +35,23 @@ cdef class TreeSearch(Search):
     cdef Rows points, source
     cdef Tree tree
     cdef Keys keys
-    cdef Sum sum
+    cdef object metric
     cdef double share  # of all the points that a query meets; measured only in many columns
     cdef readonly object projection
     cdef const float[::1] norms  # squared, of the rows before projection
 
     def __init__(self, Rows rows, Copies copies, metric, shape, double power, projection):
-        self.points, self.source, self.sum, self.projection = rows, rows, sum_for(metric), projection
+        self.points, self.source, self.metric, self.projection = rows, rows, metric, projection
         if projection is not None:
             self.source, self.norms = projection.apply(rows)
         self.tree = Tree(self.source, copies.distinct)
-        self.keys = Keys(self.tree, self.source, self.sum, 2 if self.sum == OF_SQUARES else power, projection)
+        self.keys = Keys(self.tree, self.source, SUMS[metric], 2 if metric == "sqeuclidean" else power, projection)
         self.hold(copies, self.tree.order, shape, power)
         self.nodes, self.n_nodes = self.tree.nodes, self.tree.n_nodes
         if not self.keys.exact and self.tree.columns >= 8 and self.tree.n_leaves >= 4 * LEAVES_PER_BLOCK:
             self.share = self.share_met()
-            self.exhaustive = self.share > SHARE_FOR_PAIRS
+            # Pairs halve the measuring too, which in wide rows is most of the work.
+            self.exhaustive = self.share > SHARE_FOR_PAIRS * (1 if projection is None else 0.6)
 
     cdef double share_met(self) except -1:
         """The share of leaves whose boxes reach a query, if it looks as far as the nearest of its own leaf."""
@@ -91,7 +95,7 @@ cdef class Probe(Collector):
         self.met[first_slot] += 0 if self.nodes[node].right else count_bits(lanes)
         return lanes
 
-    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values) noexcept nogil:
+    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values, int worker) noexcept nogil:
         cdef double value
         while points:
             value = values[lowest_bit(points)]
@@ -102,8 +106,10 @@ cdef class Probe(Collector):
 
 
 cdef struct Screen:  # what the float32 tests need to know of a slot, beside its screening limit
-    double limit, length
-    float certain
+    double length  # of its query, from the keys' origin
+    double limit  # the collector's, as last seen
+    double bar  # that, widened if the collector is given estimates
+    Doubt doubt  # of the tests' totals
 
 
 @cython.final
@@ -118,17 +124,18 @@ cdef class Walk(Arena):
     cdef Rows source  # of the queries' keys
     cdef const float* norms  # squared, of the queries' rows before projection
     cdef object kept
-    cdef Ruler ruler
+    cdef Rows queries
+    cdef Gauge gauge
+    cdef bint estimates  # the collector is given them
     cdef int threads
-    cdef const int64_t* sequence  # the queries, each with its home leaf in the upper half; null for all points
+    cdef const int64_t* sequence  # the queries (rows have their home leaves in the upper half); null for all points
     cdef Index* starts  # of each group in that sequence
     cdef Index n_queries, round, n_blocks
     # For each slot:
     cdef Screen* screens
     cdef float* limits
     # For each worker:
-    cdef char* rooms
-    cdef Index room_bytes
+    cdef char* rooms  # the keys of a group
 
     def __init__(self, TreeSearch search, Collector collector, Rows queries):
         self.search, self.tree, self.keys, self.collector = search, search.tree, search.keys, collector
@@ -141,20 +148,21 @@ cdef class Walk(Arena):
         if search.projection is not None:
             self.source, norms = (search.source, search.norms) if self.own else search.projection.apply(queries)
             self.norms = &norms[0]
-        self.kept = queries, norms
-        self.ruler = Ruler(queries.view, search.points.view, search.sum, search.form.power)
+        self.kept, self.queries = norms, None if self.own else queries
 
     cdef int reserve(self, Index n_slots) except -1:
+        cdef TreeSearch search = self.search
+        self.rooms = <char*>self.zeros(self.threads, self.keys.leaf_bytes)
         self.collector.prepare(n_slots, self.threads)
-        if not self.keys.exact:
-            self.screens = <Screen*>self.take(n_slots, sizeof(Screen))
-            self.limits = <float*>self.zeros(n_slots, sizeof(float))
-        self.room_bytes = round_up(self.keys.leaf_bytes + 8 * (self.ruler.points.d + 4), 64)
-        self.rooms = <char*>self.zeros(self.threads, self.room_bytes)
+        if self.keys.exact:
+            return 0
+        self.screens = <Screen*>self.take(n_slots, sizeof(Screen))
+        self.limits = <float*>self.zeros(n_slots, sizeof(float))
+        self.gauge = Gauge(self.queries, search.points, search.order, search.metric, search.form.power, self.threads)
+        self.estimates = self.collector.takes_estimates and (self.gauge.can_estimate or not self.keys.lower_bounds)
+        if self.estimates:
+            self.gauge.doubts, self.collector.gauge = <Doubt*>self.gauge.take(n_slots, sizeof(Doubt)), self.gauge
         return 0
-
-    cdef inline double* row_room(self, int worker) noexcept nogil:
-        return <double*>(self.rooms + worker * self.room_bytes + self.keys.leaf_bytes)
 
     cdef inline Index row_of(self, Index query) noexcept nogil:
         return self.tree.rows[query] if self.own else query
@@ -162,22 +170,26 @@ cdef class Walk(Arena):
     cdef void begin(self, Index slot, Index query, const float* key_norm) noexcept nogil:
         self.collector.queries[slot] = query
         self.collector.limits[slot] = self.collector.begin(slot)
-        if self.screens:
-            self.screens[slot] = Screen(-2, sqrt(self.norms[self.row_of(query)] if self.norms else key_norm[0]), 0)
+        if not self.screens:
+            return
+        cdef double length = sqrt(self.norms[self.row_of(query)] if self.norms else key_norm[0])
+        self.screens[slot] = Screen(length, -2, -2, self.keys.doubt(length))
+        if self.estimates and self.keys.lower_bounds:
+            self.gauge.doubts[slot] = self.gauge.doubt
+        elif self.estimates:
+            self.gauge.doubts[slot] = self.screens[slot].doubt
 
     cdef inline void refresh(self, Index first_slot, Lanes lanes) noexcept nogil:
         """Bring the screening limits of these slots up to date."""
         cdef Index slot
         cdef Screen* screen
         while lanes:
-            slot = first_slot + lowest_bit(lanes)
+            slot, lanes = first_slot + lowest_bit(lanes), lanes & (lanes - 1)
             screen = self.screens + slot
             if screen.limit != self.collector.limits[slot]:
                 screen.limit = self.collector.limits[slot]
+                screen.bar = widened(self.gauge.doubts[slot], screen.limit) if self.estimates else screen.limit
                 self.limits[slot] = self.keys.screening_limit(screen.limit, screen.length)
-                if self.collector.ignores_values:
-                    screen.certain = self.keys.certain_limit(screen.limit, screen.length)
-            lanes &= lanes - 1
 
     cdef Lanes meet(self, const Group* group, Index first_slot, Lanes lanes, Index leaf, int worker) noexcept nogil:
         """Hand over a leaf's points to those `lanes` that they are close to. Returns the lanes that ended."""
@@ -192,33 +204,34 @@ cdef class Walk(Arena):
             if self.collector.prunes:
                 close = self.collector.wanted(slot, leaf, close)
             if close and self.screens:
-                close = self.measure(slot, leaf, close, hits.totals[lane], NULL, worker, hits.values[lane])
-                close = at_most(hits.values[lane], close, self.collector.limits[slot])
+                close = self.weigh(slot, leaf, close, hits.totals[lane], self.screens[slot].bar, hits.values[lane], worker)
             if close:
-                self.collector.receive(slot, leaf, close, hits.values[lane])
+                self.collector.receive(slot, leaf, close, hits.values[lane], worker)
                 ended |= bit(lane) if self.collector.limits[slot] < 0 else 0
         if found and self.screens:
             self.refresh(first_slot, first_bits(group.size) if self.collector.prunes else found)
         return ended
 
-    cdef inline Lanes measure(
-        self, Index slot, Index leaf, Lanes points, const float* totals, const double* own_limits, int worker,
-        double* values,
+    cdef inline Lanes weigh(
+        self, Index slot, Index leaf, Lanes points, const float* totals, double bar, double* values, int worker
     ) noexcept nogil:
-        """Write the values of the points that passed the screen, and return those that may still count."""
-        cdef Lanes certain = 0, rest = points if self.collector.ignores_values else 0
+        """Of the points that passed the screen, return those under `bar` and write their values.
+
+        The values are only as exact as the collector needs.
+        """
+        cdef Index query = self.collector.queries[slot]
+        cdef Lanes certain = 0, rest = points
         cdef int lane
-        while rest:
+        if self.estimates and self.keys.lower_bounds:
+            self.gauge.estimate(query, leaf, points, values, worker)
+            return at_most(values, points, bar)
+        while rest and not self.keys.lower_bounds and (self.estimates or self.collector.ignores_values):
             lane, rest = lowest_bit(rest), rest & (rest - 1)
-            certain |= <Lanes>(totals[lane] <= self.screens[slot].certain) << lane
-            values[lane] = self.screens[slot].limit
-        points ^= certain
-        if points:
-            measure_wanted(
-                &self.ruler, self.row_of(self.collector.queries[slot]), self.tree.rows + leaf * LEAF, &points,
-                self.collector.limits[slot], own_limits, self.row_room(worker), values,
-            )
-        return points | certain
+            values[lane] = totals[lane] * self.keys.unit if totals[lane] > 0 else 0
+            certain |= <Lanes>(self.estimates or widened(self.screens[slot].doubt, values[lane]) <= bar) << lane
+        if certain == points:
+            return points
+        return certain | self.gauge.measure(query, leaf, points ^ certain, bar, values, worker)
 
     # Through the tree
 
@@ -234,44 +247,43 @@ cdef class Walk(Arena):
 
     cdef Index form_groups(self, chosen) except -1:
         """Sort the queries by their home leaves, and cut that sequence into groups that lie together."""
-        queries = np.arange(self.n_queries, dtype=np.int64) if chosen is None else np.array(chosen, np.int64)
+        queries = np.arange(self.n_queries) if chosen is None else chosen
+        queries = np.array(queries, np.int64) if not self.own else np.ascontiguousarray(queries, np.int64)
         cdef int64_t[::1] sequence = queries
         self.kept, self.sequence = (self.kept, sequence), &sequence[0]
-        parallel(locate_task, <void*>self, ceil_div(self.n_queries, ROWS_PER_TASK), self.threads)
         if not self.own:
+            parallel(locate_task, <void*>self, ceil_div(self.n_queries, ROWS_PER_TASK), self.threads)
             queries.sort()
         # In more columns a query meets more leaves, so more of them are shared.
         cdef int64_t span = <int64_t>1 << (1 + self.tree.columns // 2 + 16 * self.search.exhaustive)
         cdef Index n_groups = 0, first = 0, i
-        self.starts = <Index*>self.zeros(self.n_queries + 1, sizeof(Index))
+        self.starts = <Index*>self.take(self.n_queries + 1, sizeof(Index))
+        self.starts[0] = 0
         for i in range(1, self.n_queries + 1):
-            if i == self.n_queries or i - first == LEAF or (sequence[i] >> 32) - (sequence[first] >> 32) >= span:
+            if i == self.n_queries or i - first == LEAF or self.home_of(i) - self.home_of(first) >= span:
                 n_groups += 1
                 self.starts[n_groups] = first = i
         return n_groups
 
-    cdef void locate(self, Index first, Index last) noexcept nogil:
-        cdef int64_t* sequence = <int64_t*>self.sequence
-        cdef Index i
-        if not self.own:
-            self.tree.locate(&self.source.view, sequence + first, last - first)
-        for i in range(first, last if self.own else first):
-            sequence[i] |= sequence[i] // LEAF << 32
+    cdef inline Index home_of(self, Index place) noexcept nogil:
+        return self.sequence[place] // LEAF if self.own else self.sequence[place] >> 32
 
     cdef void run_group(self, Index number, int worker) noexcept nogil:
-        cdef Index[LEAF] queries, rows
+        cdef Index[LEAF] queries
         cdef float[LEAF] norms
         cdef Group group = self.keys.leaf(0 if self.sequence else number)
         cdef Index home = number, first_slot = worker * LEAF, i
         if self.sequence:
             group.size = self.starts[number + 1] - self.starts[number]
-            home = self.sequence[self.starts[number] + group.size // 2] >> 32
+            home = self.home_of(self.starts[number] + group.size // 2)
         for i in range(group.size):
             queries[i] = self.sequence[self.starts[number] + i] & 0xffffffffLL if self.sequence else number * LEAF + i
-            rows[i] = self.row_of(queries[i])
         if self.sequence:
-            group.keys, group.norms = self.rooms + worker * self.room_bytes, &norms[0]
-            self.keys.pack(&self.source.view, rows, group.size, <void*>group.keys, norms)
+            group.keys, group.norms = self.rooms + worker * self.keys.leaf_bytes, &norms[0]
+        if self.sequence and self.own:
+            self.keys.gather(queries, group.size, <void*>group.keys, norms)
+        elif self.sequence:
+            self.keys.pack(&self.source.view, queries, group.size, <void*>group.keys, norms)
         for i in range(group.size):
             self.begin(first_slot + i, queries[i], group.norms + i if self.screens else NULL)
         if self.screens:
@@ -285,7 +297,7 @@ cdef class Walk(Arena):
         if self.search.share > SHARE_FOR_SWEEP and not self.collector.prunes:
             self.sweep(&group, first_slot, going, home, worker)
         else:
-            self.descend(&group, first_slot, going, home, rows[group.size // 2], worker)
+            self.descend(&group, first_slot, going, home, self.row_of(queries[group.size // 2]), worker)
         for i in range(group.size):
             self.collector.finish(first_slot + i, worker)
 
@@ -367,26 +379,33 @@ cdef class Walk(Arena):
         cdef double[LEAF] values, back
         cdef Group first = self.group_of(a), second = self.group_of(b)
         cdef Lanes found = self.keys.tests.leaf_both_ways(&first, first_bits(first.size), &second, &hits)
-        cdef Lanes rest = found, touched = 0, close, mine
-        cdef const double* limits = self.collector.limits
+        cdef Lanes rest = found, touched = 0, close, mine, each
+        cdef const Screen* theirs = self.screens + b * LEAF
+        cdef Index slot
+        cdef double bar
         cdef int lane, point
         while rest:
             lane, rest = lowest_bit(rest), rest & (rest - 1)
-            close = self.measure(a * LEAF + lane, b, hits.points[lane], hits.totals[lane], limits + b * LEAF, worker, values)
-            mine, touched = at_most(values, close, limits[a * LEAF + lane]), touched | close
+            slot, each = a * LEAF + lane, hits.points[lane]
+            bar = self.screens[slot].bar
+            while each:
+                bar, each = max(bar, theirs[lowest_bit(each)].bar), each & (each - 1)
+            close = self.weigh(slot, b, hits.points[lane], hits.totals[lane], bar, values, worker)
+            mine, touched = at_most(values, close, self.screens[slot].bar), touched | close
             if mine:
-                self.collector.receive(a * LEAF + lane, b, mine, values)
+                self.collector.receive(slot, b, mine, values, worker)
             while close:
                 point, close = lowest_bit(close), close & (close - 1)
-                if values[point] <= limits[b * LEAF + point]:
+                if values[point] <= theirs[point].bar:
                     back[lane] = values[point]
-                    self.collector.receive(b * LEAF + point, a, bit(lane), back)
+                    self.collector.receive(b * LEAF + point, a, bit(lane), back, worker)
         self.refresh(a * LEAF, found)
         self.refresh(b * LEAF, touched)
 
 
 cdef void locate_task(void* walk, Index task, int worker) noexcept nogil:
-    (<Walk>walk).locate(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, (<Walk>walk).n_queries))
+    cdef Index first = task * ROWS_PER_TASK, count = min(<Index>ROWS_PER_TASK, (<Walk>walk).n_queries - first)
+    (<Walk>walk).tree.locate(&(<Walk>walk).source.view, <int64_t*>(<Walk>walk).sequence + first, count)
 
 
 cdef void walk_task(void* walk, Index group, int worker) noexcept nogil:

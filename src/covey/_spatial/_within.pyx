@@ -46,7 +46,7 @@ cdef class Counter(Ball):
         self.counts = np.zeros(n_slots, np.intp)
         return Collector.prepare(self, n_slots, threads)
 
-    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values) noexcept nogil:
+    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values, int worker) noexcept nogil:
         cdef int32_t row
         while points:
             row, points = self.rows[leaf * LEAF + lowest_bit(points)], points & (points - 1)
@@ -105,7 +105,7 @@ cdef class Lists(Ball):
         self.hits.piles[slot].size = 0
         return -1 if load_shared(&self.overflowed) else Ball.begin(self, slot)
 
-    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values) noexcept nogil:
+    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values, int worker) noexcept nogil:
         cdef int count = count_bits(points), i
         cdef Hit* hits = <Hit*>self.hits.extend(slot, count * sizeof(Hit))
         cdef Index* taken = self.taken + slot // LEAF * 8

@@ -11,8 +11,9 @@ from covey._core.arrays import Data, Floats, Indices, Labels
 from covey._core.memory import memory_limit, require_memory
 from covey._core.validation import check_rows, check_squares
 from covey._spatial._copies import Copies, find_copies
+from covey._spatial._gauge import SUMS
 from covey._spatial._nearest import nearest_rows
-from covey._spatial._search import SUMS, Search
+from covey._spatial._search import Search
 from covey._spatial._sparse_tiles import SparseTiles
 from covey._spatial._tile_search import TableSearch, TileSearch
 from covey._spatial._tiles import Tiles
@@ -135,7 +136,7 @@ class NeighbourIndex:
             return self._general_search, embedded
         self._spent += min(0.4 * queries.n, 1.5 + queries.n / 16)
         if self._tree is None and self._spent < _COST_OF_A_TREE:
-            return self._scan(Copies(self.n), self._form), embedded
+            return self._scan(Copies(self.n)), embedded
         return self.search(), embedded
 
     def search(self) -> Search:
@@ -168,14 +169,14 @@ class NeighbourIndex:
     def _build_tree(self) -> Search:
         points, projection = self.points.in_row_order(), None
         if self._form[0] == "sqeuclidean" and points.d > NARROW:
-            projection = best_projection(points, self._scan(Copies(self.n), ("sqeuclidean", "euclidean", 1)))
+            projection = best_projection(points)
         if points.mapped and points.d > NARROW and projection is None:  # the keys would be a copy of it
-            return self._scan(find_copies(points), self._form)
+            return self._scan(find_copies(points))
         return TreeSearch(points, find_copies(points), *self._form, projection)
 
-    def _scan(self, copies: Copies, form: tuple[str, str, float]) -> Search:
+    def _scan(self, copies: Copies) -> Search:
         """A search that needs nothing built, and gives the very values that the tree does."""
-        points, (total, shape, power) = self.points, form
+        points, (total, shape, power) = self.points, self._form
 
         def screen(queries: Rows, width: int) -> Tiles | None:
             if total == "minkowski" or queries.n < _FEWEST_FOR_TILES:

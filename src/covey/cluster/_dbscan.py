@@ -153,16 +153,18 @@ def _cluster(
 ) -> tuple[Indices, Indices]:
     """Return each row's label, and the core rows."""
     search = index.search()
-    points = search.points_of_rows()
     if weights is not None:
         totals = np.zeros(search.n, np.int64)
-        np.add.at(totals, points, weights)
+        np.add.at(totals, search.points_of_rows(), weights)
         weights = totals
     elif search.n < index.n:
         weights = search.multiplicities()
     listed = _by_lists(index, search, eps, weights, needed) if search.exhaustive else None
     labels, is_core = listed or label_by_search(search, eps, weights, needed)
-    return labels.take(points).astype(np.intp), np.flatnonzero(is_core.take(points))
+    labels <<= 1  # both go back to the rows in one pass, since each step of it misses the cache
+    labels |= is_core
+    both = search.by_row(labels)
+    return np.right_shift(both, 1, dtype=np.intp), np.flatnonzero((both & 1).astype(bool))
 
 
 def _by_lists(

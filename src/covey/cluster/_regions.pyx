@@ -50,7 +50,7 @@ cdef class Weighing(Collector):
         self.tallies[slot] = Tally(0, 0)
         return self.limit
 
-    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values) noexcept nogil:
+    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values, int worker) noexcept nogil:
         cdef Tally* tally = self.tallies + slot
         tally.points += count_bits(points)
         if not self.weights:
@@ -166,7 +166,7 @@ cdef class Joining(NearCores):
             return points & (bit(query % LEAF) - 1) if leaf == query // LEAF else 0
         return self.strangers(query, leaf, points, False)
 
-    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values) noexcept nogil:
+    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values, int worker) noexcept nogil:
         cdef Index query = self.queries[slot], point
         cdef Lanes joined = 0
         while points:
@@ -190,7 +190,7 @@ cdef class Bordering(NearCores):
     cdef Lanes wanted(self, Index slot, Index leaf, Lanes points) noexcept nogil:
         return points & self.cores[leaf]
 
-    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values) noexcept nogil:
+    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values, int worker) noexcept nogil:
         cdef int32_t* label = &self.labels[self.queries[slot]]
         cdef int32_t lowest = NO_LABEL if label[0] < 0 else label[0]
         while points:

@@ -1,0 +1,43 @@
+cimport cython
+from libc.stdint cimport int32_t
+
+from covey._core._arena cimport Arena
+from covey._core._builtins cimport lowest_bit
+from covey._core._rows cimport Rows
+from covey._simd._dispatch cimport Index, Lanes, Ruler
+
+
+cdef struct Doubt:  # neither an estimate nor its true value exceeds (the other + slack) * stretch
+    double slack, stretch
+
+
+cdef inline double widened(Doubt doubt, double value) noexcept nogil:
+    return (value + doubt.slack) * doubt.stretch
+
+
+cdef inline Lanes at_most(const double* values, Lanes lanes, double limit) noexcept nogil:
+    cdef Lanes within = 0
+    while lanes:
+        within |= <Lanes>(values[lowest_bit(lanes)] <= limit) << lowest_bit(lanes)
+        lanes &= lanes - 1
+    return within
+
+
+@cython.final
+cdef class Gauge(Arena):
+    cdef Rows queries, points
+    cdef Ruler ruler
+    cdef const int32_t* rows  # of the points
+    cdef bint own  # the queries are the points
+    cdef bint can_estimate
+    cdef Doubt doubt  # of those estimates
+    cdef Doubt* doubts  # for each slot, of the estimates that a collector is given
+    cdef double* rooms
+
+    cdef void estimate(self, Index query, Index leaf, Lanes points, double* values, int worker) noexcept nogil
+    cdef Lanes measure(
+        self, Index query, Index leaf, Lanes points, double limit, double* values, int worker
+    ) noexcept nogil
+    cdef void measure_list(
+        self, Index query, const int32_t* points, Index count, double* values, int worker
+    ) noexcept nogil

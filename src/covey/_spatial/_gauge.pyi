@@ -1,0 +1,1 @@
+SUMS: dict[str, int]

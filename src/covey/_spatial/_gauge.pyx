@@ -1,0 +1,65 @@
+"""The values between chosen pairs of dense rows, on which every screen's doubts are settled."""
+
+cimport cython
+
+from covey._core._builtins cimport first_bits
+from covey._core._pool cimport ceil_div
+from covey._simd._dispatch cimport LARGEST_GAP, LEAF, NARROW, OF_GAPS, OF_POWERS, OF_SQUARES, simd
+
+SUMS = {"sqeuclidean": OF_SQUARES, "manhattan": OF_GAPS, "chebyshev": LARGEST_GAP, "minkowski": OF_POWERS}
+
+
+@cython.final
+cdef class Gauge(Arena):
+    """From `queries`, or else the points themselves, to the points: the rows `order` of `points`."""
+
+    def __init__(self, Rows queries, Rows points, const int32_t[::1] order, metric, double power, int threads):
+        self.own, self.rows = queries is None, &order[0]
+        self.queries, self.points = points if self.own else queries, points
+        self.ruler = Ruler(self.queries.view, points.view, SUMS[metric], power)
+        self.rooms = <double*>self.take(threads * (points.d + 8), sizeof(double))
+        self.can_estimate = (
+            points.d > NARROW and self.ruler.sum == OF_SQUARES and points.view.single and self.queries.view.single
+            and points.view.column_stride == self.queries.view.column_stride == 4
+        )
+        # Scaling a row to unit length in float32 moves it by 2 ** -23 at most.
+        self.doubt = Doubt(0 if points.factors is None else 2.0 ** -29, 1 + 2.0 ** -13 + points.d * 2.0 ** -26)
+
+    cdef void estimate(self, Index query, Index leaf, Lanes points, double* values, int worker) noexcept nogil:
+        """Write, by lane, values that are within `doubt` of the true ones."""
+        cdef Index row = self.rows[query] if self.own else query
+        points = simd.estimate(&self.ruler, row, self.rows + leaf * LEAF, points, values)
+        if points:
+            simd.measure(&self.ruler, row, self.rows + leaf * LEAF, points, room_of(self, worker), values)
+
+    cdef Lanes measure(
+        self, Index query, Index leaf, Lanes points, double limit, double* values, int worker
+    ) noexcept nogil:
+        """Return those of a leaf's points that are within `limit`, and write their values by lane."""
+        if self.can_estimate and limit < 1e300:
+            self.estimate(query, leaf, points, values, worker)
+            points = at_most(values, points, widened(self.doubt, limit))
+        if points:
+            simd.measure(
+                &self.ruler, self.rows[query] if self.own else query, self.rows + leaf * LEAF, points,
+                room_of(self, worker), values,
+            )
+        return at_most(values, points, limit)
+
+    cdef void measure_list(
+        self, Index query, const int32_t* points, Index count, double* values, int worker
+    ) noexcept nogil:
+        cdef int32_t[LEAF] rows
+        cdef Index part, size, i
+        for part in range(ceil_div(count, LEAF)):
+            size = min(<Index>LEAF, count - part * LEAF)
+            for i in range(size):
+                rows[i] = self.rows[points[part * LEAF + i]]
+            simd.measure(
+                &self.ruler, self.rows[query] if self.own else query, rows, first_bits(size), room_of(self, worker),
+                values + part * LEAF,
+            )
+
+
+cdef inline double* room_of(Gauge gauge, int worker) noexcept nogil:
+    return gauge.rooms + worker * (gauge.ruler.points.d + 8)
