@@ -81,6 +81,7 @@ def test_many_rows_with_few_and_with_many_neighbours(kind, d, share):
         (np.round(blobs(3000, 3) * 5).astype(np.int32), {"eps": 2}),
         (blobs(3000, 2) / 10, {"eps": 0.02, "metric": "haversine"}),
         (blobs(2000, 60).astype(np.float32), {"eps": 0.065, "metric": "cosine"}),
+        (blobs(2000, 3) * (np.arange(2000) % 9 > 0)[:, None], {"eps": 0.001, "metric": "cosine"}),
         (blobs(2000, 4), {"eps": 0.6, "metric": "minkowski", "p": 3}),
         (blobs(2000, 4), {"eps": 0.3, "metric": "canberra"}),
         (blobs(2000, 4), {"eps": 1.6, "metric": "canberra", "min_samples": 300}),

@@ -159,14 +159,18 @@ def test_each_named_metric(metric):
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
-def test_rows_of_zeros_are_at_cosine_distance_one_from_all(form):
-    X = documents(200, 80).toarray()
-    X[[3, 50]] = 0
+@pytest.mark.parametrize("d", [2, 9, 80])
+def test_rows_of_zeros_are_at_cosine_distance_one_from_all(form, d):
+    X = documents(200, d).toarray() if d == 80 else blobs(200, d)
+    X[[3, 50, 51]] = 0
     distances = pairwise_distances(X[:60].copy(), X, metric="cosine")
     for points in X, X[60:]:
         model = NearestNeighbors(n_neighbors=100, metric="cosine").fit(form(points))
         assert_nearest_to_rounding(model.kneighbors(form(X[:60])), distances[:, -len(points) :])
-        assert_array_equal(model.kneighbors(form(X[3:4]))[1][0], np.arange(100))
+        assert not model.radius_neighbors_graph(form(X[3:4]), 0.9).nnz
+    model = NearestNeighbors(n_neighbors=100, metric="cosine").fit(form(X))
+    assert_nearest_to_rounding([part[:60] for part in model.kneighbors(model._fit_X)], distances)
+    assert model._index.search().n <= 198
 
 
 def test_missing_values():

@@ -1,6 +1,7 @@
 """Finds repeated rows, so that a search meets each kind of row once."""
 
 cimport cython
+from libc.math cimport isnan
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -60,9 +61,11 @@ cdef uint32_t row_hash(const RowView* view, Index row) noexcept nogil:
 
 cdef bint same_dense(const RowView* view, Index a, Index b) noexcept nogil:
     cdef double of_a = view.factors[a] if view.factors else 1, of_b = view.factors[b] if view.factors else 1
+    cdef double first, second
     cdef Index j
     for j in range(view.d):
-        if dense_value(view, a, j) * of_a != dense_value(view, b, j) * of_b:
+        first, second = dense_value(view, a, j) * of_a, dense_value(view, b, j) * of_b
+        if first != second and not (isnan(first) and isnan(second)):
             return False
     return True
 
@@ -186,15 +189,8 @@ cdef void match_part(void* job, Index part, int worker) noexcept nogil:
 
 
 def find_copies(Rows rows):
-    """Return the `Copies` among rows that hold no NaN.
-
-    Rows scaled by zero all stay apart: under the cosine they are far from each other too.
-    """
+    """Return the `Copies` among rows, as their factors scale them."""
     apart = Copies(rows.n)
     firsts = np.empty(rows.n, np.int32)
     cdef int32_t[::1] out = firsts
-    if not Finder().find(rows, &out[0]):
-        return apart
-    if rows.factors is not None:
-        np.copyto(firsts, apart.distinct, where=rows.factors == 0)
-    return Copies(rows.n, firsts)
+    return Copies(rows.n, firsts) if Finder().find(rows, &out[0]) else apart

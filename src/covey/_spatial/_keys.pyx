@@ -113,7 +113,8 @@ cdef class Keys(Arena):
         cdef double cancellation = 1.05 * (2 * self.columns + 8) * ROUNDOFF
         if sum == OF_SQUARES and self.columns >= FEWEST_FOR_PRODUCTS and self.resolves(16 * sqrt(cancellation)):
             self.sum, self.cancellation = OF_PRODUCTS, cancellation
-        elif may_be_exact and not self.resolves(256 * self.blur):
+        self.sharp = self.sum == OF_PRODUCTS or self.resolves(1024 * self.blur)
+        if may_be_exact and not self.sharp:
             self.exact, self.frame = True, Frame(<double*>self.zeros(self.columns + 4, sizeof(double)), 1)
         return 0
 

@@ -5,5 +5,12 @@ from covey._spatial._search import Search
 
 class TreeSearch(Search):
     def __init__(
-        self, rows: Rows, copies: Copies, metric: str, shape: str | None, power: float, projection: Projection | None
+        self,
+        rows: Rows,
+        copies: Copies,
+        metric: str,
+        shape: str | None,
+        power: float,
+        projection: Projection | None,
+        marks_zeros: bool,
     ) -> None: ...

@@ -36,17 +36,20 @@ cdef class TreeSearch(Search):
     cdef Tree tree
     cdef Keys keys
     cdef object metric
+    cdef Index blank  # the point for rows of zeros, which the cosine puts at 1 even from each other; or -1
     cdef double share  # of all the points that a query meets; measured only in many columns
     cdef readonly object projection
     cdef const float[::1] norms  # squared, of the rows before projection
 
-    def __init__(self, Rows rows, Copies copies, metric, shape, double power, projection):
+    def __init__(self, Rows rows, Copies copies, metric, shape, double power, projection, bint marks_zeros):
         self.points, self.source, self.metric, self.projection = rows, rows, metric, projection
         if projection is not None:
             self.source, self.norms = projection.apply(rows)
         self.tree = Tree(self.source, copies.distinct)
         self.keys = Keys(self.tree, self.source, SUMS[metric], 2 if metric == "sqeuclidean" else power, projection)
         self.hold(copies, self.tree.order, shape, power)
+        marked = np.flatnonzero(rows.matrix[self.order, -1]) if marks_zeros else []
+        self.blank = marked[0] if len(marked) else -1
         self.nodes, self.n_nodes = self.tree.nodes, self.tree.n_nodes
         if not self.keys.exact and self.tree.columns >= 8 and self.tree.n_leaves >= 4 * LEAVES_PER_BLOCK:
             self.share = self.share_met()
@@ -159,7 +162,8 @@ cdef class Walk(Arena):
         self.screens = <Screen*>self.take(n_slots, sizeof(Screen))
         self.limits = <float*>self.zeros(n_slots, sizeof(float))
         self.gauge = Gauge(self.queries, search.points, search.order, search.metric, search.form.power, self.threads)
-        self.estimates = self.collector.takes_estimates and (self.gauge.can_estimate or not self.keys.lower_bounds)
+        self.estimates = self.gauge.can_estimate if self.keys.lower_bounds else self.keys.sharp
+        self.estimates &= self.collector.takes_estimates and search.blank < 0
         if self.estimates:
             self.gauge.doubts, self.collector.gauge = <Doubt*>self.gauge.take(n_slots, sizeof(Doubt)), self.gauge
         return 0
@@ -173,11 +177,10 @@ cdef class Walk(Arena):
         if not self.screens:
             return
         cdef double length = sqrt(self.norms[self.row_of(query)] if self.norms else key_norm[0])
-        self.screens[slot] = Screen(length, -2, -2, self.keys.doubt(length))
-        if self.estimates and self.keys.lower_bounds:
-            self.gauge.doubts[slot] = self.gauge.doubt
-        elif self.estimates:
-            self.gauge.doubts[slot] = self.screens[slot].doubt
+        cdef Screen* screen = self.screens + slot
+        screen.length, screen.limit, screen.doubt = length, -2, self.keys.doubt(length)
+        if self.estimates:
+            self.gauge.doubts[slot] = self.gauge.doubt if self.keys.lower_bounds else screen.doubt
 
     cdef inline void refresh(self, Index first_slot, Lanes lanes) noexcept nogil:
         """Bring the screening limits of these slots up to date."""
@@ -205,12 +208,21 @@ cdef class Walk(Arena):
                 close = self.collector.wanted(slot, leaf, close)
             if close and self.screens:
                 close = self.weigh(slot, leaf, close, hits.totals[lane], self.screens[slot].bar, hits.values[lane], worker)
+            if close and self.search.blank >= 0 and leaf == self.search.blank // LEAF:
+                close = self.part_from_blank(slot, close, hits.values[lane])
             if close:
                 self.collector.receive(slot, leaf, close, hits.values[lane], worker)
                 ended |= bit(lane) if self.collector.limits[slot] < 0 else 0
         if found and self.screens:
             self.refresh(first_slot, first_bits(group.size) if self.collector.prunes else found)
         return ended
+
+    cdef Lanes part_from_blank(self, Index slot, Lanes points, double* values) noexcept nogil:
+        cdef int lane = self.search.blank % LEAF
+        if not points & bit(lane):
+            return points
+        values[lane] = 2  # the squared distance of unit rows at right angles
+        return points if 2 <= self.collector.limits[slot] else points ^ bit(lane)
 
     cdef inline Lanes weigh(
         self, Index slot, Index leaf, Lanes points, const float* totals, double bar, double* values, int worker

@@ -15,12 +15,12 @@ def best_projection(rows: Rows) -> Projection | None:
     """Return the projection that screens the pairs of `rows` most cheaply, or None if the rows themselves do."""
     if rows.n * rows.n * rows.d < _LEAST_WORK or rows.n < 2 * _SAMPLE:
         return None
-    n_tried = max(_SAMPLE, rows.n // _NEIGHBOURS)
-    ids = np.random.default_rng(0).choice(rows.n, _SAMPLE + n_tried, replace=False).astype(np.intp)
+    n_fitted, n_tried = min(max(_SAMPLE, rows.n // 5), 4 * _SAMPLE), max(_SAMPLE, rows.n // _NEIGHBOURS)
+    ids = np.random.default_rng(0).choice(rows.n, n_fitted + n_tried, replace=False).astype(np.intp)
     projection = Projection(rows)
     most = min(rows.d, 64 if rows.n < 8000 else 128 if rows.n < 50_000 else 256)
-    axes = _principal_axes(projection.centred(rows, ids[:_SAMPLE]), most)
-    costs = _costs(projection.centred(rows, ids[_SAMPLE:]), axes, rank=_NEIGHBOURS * n_tried // rows.n)
+    axes = _principal_axes(projection.centred(rows, ids[:n_fitted]), most)
+    costs = _costs(projection.centred(rows, ids[n_fitted:]), axes, rank=_NEIGHBOURS * n_tried // rows.n)
     size = min(costs, key=costs.__getitem__)
     if costs[size] > 0.9 * rows.d / 16:
         return None

@@ -20,17 +20,15 @@ from covey._spatial._tiles import Tiles
 from covey._spatial._tree_search import TreeSearch
 from covey._spatial._within import count_within, rows_within
 from covey._spatial.axes import best_projection
-from covey._spatial.metrics import Metric, Params, Space, space_for, without_gaps
+from covey._spatial.metrics import NARROW, Metric, Params, Space, space_for, without_gaps
 from covey._spatial.tiles import callable_matrix, callable_tiles, tiles_between
 
-NARROW = 32  # columns; beyond it a tree's boxes leave columns out
 _WIDEST_TREE = 1 << 16  # columns; beyond it a float32 sum says too little
 _COST_OF_A_TREE = 60  # in cycles for each value of the rows
 _FEWEST_FOR_TILES = 5  # queries
 _FEWEST_FOR_BLOCKS = 200  # sparse queries; fewer use all the points' columns, which are kept between calls
 
 _BY_SQUARES = ("euclidean", "cosine", "haversine")
-_NOT_REFLEXIVE = ("correlation", "dice", "nan_euclidean", "nan_sqeuclidean", "russellrao", "sokalsneath")
 
 
 class NeighbourIndex:
@@ -87,9 +85,7 @@ class NeighbourIndex:
 
     def first_copies(self) -> Labels | None:
         """Return the first row that is equal to each, or None if no row repeats."""
-        if self._is_named and self.space.metric not in _NOT_REFLEXIVE and not _has_zero_rows(self.points):
-            return self.search().copies.firsts
-        return find_copies(self.rows).firsts
+        return (self.search().copies if self._is_named else find_copies(self.rows)).firsts
 
     def weighted_sums(self, ids: Indices, weights: Floats) -> Floats:
         """Return, for each of the rows `ids`, the weighted sum of its distances to them all."""
@@ -135,7 +131,7 @@ class NeighbourIndex:
         if not self._suits_tree or _has_zero_rows(embedded):
             return self._general_search, embedded
         self._spent += min(0.4 * queries.n, 1.5 + queries.n / 16)
-        if self._tree is None and self._spent < _COST_OF_A_TREE:
+        if self._tree is None and self._spent < _COST_OF_A_TREE and not self.space.marks_zeros:
             return self._scan(Copies(self.n)), embedded
         return self.search(), embedded
 
@@ -172,7 +168,7 @@ class NeighbourIndex:
             projection = best_projection(points)
         if points.mapped and points.d > NARROW and projection is None:  # the keys would be a copy of it
             return self._scan(find_copies(points))
-        return TreeSearch(points, find_copies(points), *self._form, projection)
+        return TreeSearch(points, find_copies(points), *self._form, projection, self.space.marks_zeros)
 
     def _scan(self, copies: Copies) -> Search:
         """A search that needs nothing built, and gives the very values that the tree does."""
@@ -201,9 +197,7 @@ class NeighbourIndex:
     @staticmethod
     def _tiled(points: Rows, space: Space) -> Search:
         squares = space.metric == "euclidean" and not space.params
-        # Under these, a row need not be at distance zero from its copy.
-        copies = Copies(points.n) if space.metric in _NOT_REFLEXIVE else find_copies(points)
-
+        copies = find_copies(points)
         metric = "sqeuclidean" if squares else space.metric
         by_column = cache(lambda: SparseTiles.holding(points, copies.distinct, metric))
 
@@ -216,7 +210,7 @@ class NeighbourIndex:
 
 
 def _has_zero_rows(rows: Rows) -> bool:
-    """Under the cosine they are at 1 from everything, themselves included, so no point can stand for them."""
+    """Under the cosine they are at 1 from everything, so they have no place in a tree unless marked."""
     return rows.factors is not None and not rows.factors.all()
 
 

@@ -34,6 +34,7 @@ _OTHERS = (
 METRICS = tuple(sorted({*DENSE_METRICS, *_ALIASES, *BOOLEAN_METRICS, *_OTHERS} - {"nan_sqeuclidean"}))
 NEIGHBOUR_METRICS = tuple(sorted({*METRICS, *_TREE_ALIASES, "precomputed", "pyfunc"}))
 
+NARROW = 32  # the most columns that a tree's boxes cover
 _DENSE_ENOUGH = 0.2  # the share of stored values from which sparse rows are quicker made dense
 
 
@@ -97,6 +98,10 @@ class Space:
     params: Params = field(default_factory=dict)
     transform: Callable[[Floats], Floats] | None = None
     sparse: bool = False
+    marks_zeros: bool = False  # a last column is 1 in rows of zeros, so that a tree can hold them too
+
+    def for_tiles(self) -> "Space":
+        return Space(self.metric) if self.marks_zeros else self
 
     def embed(self, rows: Rows) -> Rows:
         if rows.sparse != self.sparse:
@@ -120,7 +125,10 @@ def space_for(rows: Rows, metric: str, params: Params) -> Space:
         return Space(metric, transform=_on_sphere)
     if metric == "correlation" and not params and np.ptp(rows.matrix, axis=1).all():  # a constant row has none
         return Space("cosine", transform=_less_own_mean)
-    return Space(metric, params, sparse=rows.sparse and rows.width <= _DENSE_ENOUGH * rows.d)
+    sparse = rows.sparse and rows.width <= _DENSE_ENOUGH * rows.d
+    if metric == "cosine" and not (params or sparse) and rows.d < NARROW and not rows.squared_lengths().all():
+        return Space(metric, transform=lambda X: np.column_stack([X, ~X.any(axis=1)]), marks_zeros=True)
+    return Space(metric, params, sparse=sparse)
 
 
 def _with_gaps(missing_values: float = math.nan, squared: bool = False) -> Space:

@@ -24,7 +24,7 @@ def tiles_among(rows: Rows, metric: str, params: Params, width: int) -> Tiles:
     check_sparse_metric(rows, metric, TypeError)
     if metric != "cosine":
         check_squares(rows, floor=True)
-    space = space_for(rows, metric, with_estimates(rows, metric, params))
+    space = space_for(rows, metric, with_estimates(rows, metric, params)).for_tiles()
     rows = space.embed(rows)
     if metric == "braycurtis" and rows.matrix.min() < 0:  # SciPy's form, which differs from that of the trees
         return _scipy_tiles(rows, rows, metric, params, width, halve=True)

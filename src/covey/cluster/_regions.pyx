@@ -33,11 +33,13 @@ cdef class Weighing(Collector):
     cdef int64_t needed, enough
     cdef uint8_t[::1] kinds
     cdef Tally* tallies
+    cdef Index own  # 1 if every point is sure to be near itself
 
     def __init__(self, Search search, double eps, const int64_t[::1] weights, int64_t needed):
         Collector.__init__(self, search)
         self.limit, self.kinds = value_within(self.form, eps), np.empty(search.n, np.uint8)
         self.needed, self.enough, self.ignores_values = needed, needed, True
+        self.own = not search.exhaustive
         if weights is not None:
             self.weights = &weights[0]
             self.enough -= np.minimum(weights, 0).sum()  # whatever negative weights are yet to come
@@ -62,7 +64,7 @@ cdef class Weighing(Collector):
 
     cdef void finish(self, Index slot, int worker) noexcept nogil:
         cdef Tally tally = self.tallies[slot]
-        self.kinds[self.queries[slot]] = CORE if tally.weight >= self.needed else NEAR if tally.points > 1 else ALONE
+        self.kinds[self.queries[slot]] = CORE if tally.weight >= self.needed else NEAR if tally.points > self.own else ALONE
 
 
 cdef class NearCores(Collector):
