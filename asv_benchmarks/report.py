@@ -37,18 +37,20 @@ def asv(*arguments):
 
 
 def read_results():
-    """The newest run's machine, and its figures as {call: {data: {library: {kind: value}}}}."""
+    """The newest run's machine, and for each benchmark module {call: {parameters: {kind: value}}}."""
     newest = max((HERE / ".asv" / "results").glob("*/*existing*.json"), key=lambda path: path.stat().st_mtime)
-    saved, figures = json.loads(newest.read_text()), {}
+    saved, modules = json.loads(newest.read_text()), {}
     for name, columns in saved["results"].items():
         module, cls, kind = name.split(".")
         title = getattr(importlib.import_module(f"benchmarks.{module}"), cls).__doc__
         record = dict(zip(saved["result_columns"], columns, strict=False))
-        for (data, library), value in zip(itertools.product(*record["params"]), record["result"], strict=True):
+        for parameters, value in zip(itertools.product(*record["params"]), record["result"], strict=True):
             if value is not None and not math.isnan(value):
-                by_library = figures.setdefault(title, {}).setdefault(data.strip("'"), {})
-                by_library.setdefault(library.strip("'"), {})[kind] = value
-    return saved["params"], dict(sorted(figures.items()))
+                place = modules.setdefault(module, {}).setdefault(title, {})
+                for parameter in parameters:
+                    place = place.setdefault(parameter.strip("'"), {})
+                place[kind] = value
+    return saved["params"], modules
 
 
 def speed_up(by_library, over="sklearn"):
@@ -70,7 +72,19 @@ def table_row(title, data, by_library):
     return "| " + " | ".join(cells) + " |"
 
 
-def write_page(machine, figures):
+def growth_row(title, by_rows):
+    (few, small), (many, large) = by_rows.items()
+    cells = [
+        title,
+        f"{int(few):,}: {small['time_fit']:.2f} s",
+        f"{int(many):,}: {large['time_fit']:.2f} s",
+        f"{large['time_fit'] / small['time_fit']:.1f}x",
+        f"{large['peakmem_fit'] / 1e9:.2f} GB",
+    ]
+    return "| " + " | ".join(cells) + " |"
+
+
+def write_page(machine, figures, growth):
     peers = ["scikit-learn", *([PEER] if PEER in str(figures) else [])]
     lines = [
         f"Measured on {machine['cpu']} with {thread_limit()} threads and {active()} instructions, under "
@@ -81,19 +95,25 @@ def write_page(machine, figures):
         "| Call | Data | covey, ms | Over scikit-learn | Over AOCL | Extra MB, covey / scikit-learn | Loss ratio |",
         "|---|---|--:|--:|--:|--:|--:|",
         *(table_row(title, data, each) for title, rows in figures.items() for data, each in rows.items()),
+        "",
+        "On 2-D points at equal density:",
+        "",
+        "| Fit | Rows | Ten times the rows | Time ratio | Peak of the whole process |",
+        "|---|--:|--:|--:|--:|",
+        *(growth_row(title, by_rows) for title, by_rows in sorted(growth.items())),
     ]
     PAGE.write_text(GENERATED.sub(lambda _: "\n".join(lines) + "\n", PAGE.read_text()))
 
 
 def draw_chart(figures):
-    figure, axes = plt.subplots(figsize=(9, 5.5), layout="constrained")
+    figure, axes = plt.subplots(figsize=(10, 7.5), layout="constrained")
     for i, (data, colour, marker) in enumerate(zip(DATASETS, COLOURS, "osD^v", strict=True)):
         ratios = [speed_up(rows[data]) for rows in figures.values()]
         heights = [row + 0.1 * (i - 2) for row in range(len(figures))]
         axes.scatter(ratios, heights, color=colour, marker=marker, s=28, label=data, zorder=2)
     axes.set_yticks(range(len(figures)), [title.replace("`", "") for title in figures])
     axes.set_xscale("log")
-    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50, 100, 200, 500], [f"{tick}x" for tick in ticks])
+    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000], [f"{tick}x" for tick in ticks])
     axes.set_xlabel("scikit-learn's time over covey's")
     axes.axvline(1, color="grey")
     axes.grid(color="0.9")
@@ -109,6 +129,8 @@ if __name__ == "__main__":
         commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=HERE, text=True).strip()
         asv("machine", "--yes")
         asv("run", "--python=same", "--set-commit-hash", commit)
-    machine, figures = read_results()
-    write_page(machine, figures)
+    machine, modules = read_results()
+    growth = modules.pop("scaling")
+    figures = dict(sorted(call for calls in modules.values() for call in calls.items()))
+    write_page(machine, figures, growth)
     draw_chart(figures)

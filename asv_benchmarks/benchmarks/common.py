@@ -13,7 +13,7 @@ PEER = "aoclda"  # AMD's AOCL, the fastest other k-means that we know of
 LIBRARIES = ["covey", "sklearn", *([PEER] if importlib.util.find_spec(PEER) else [])]
 
 # Loaded here, once, so that each benchmark's forked process starts with them.
-for module in "covey.cluster", "covey.metrics", "sklearn.cluster":
+for module in "covey.cluster", "covey.metrics", "covey.neighbors", "sklearn.cluster":
     importlib.import_module(module)
 
 

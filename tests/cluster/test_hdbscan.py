@@ -19,7 +19,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from sklearn.metrics import adjusted_rand_score
 
-from covey._spatial import _spanning
+from covey._spatial import _outgoing
 from covey.cluster import DBSCAN, HDBSCAN
 from covey.neighbors import kneighbors_graph
 
@@ -125,7 +125,7 @@ def test_a_cut_gives_dbscans_core_rows():
 
 
 def test_the_tree_stays_minimal_when_ties_are_too_many_to_keep(monkeypatch):
-    monkeypatch.setattr(_spanning, "TIED_EDGES", 0)
+    monkeypatch.setattr(_outgoing, "TIED_EDGES", 0)
     for X in np.eye(150), blobs(600, 2):
         assert_heights_are_minimal(HDBSCAN(min_samples=90).fit(X), distances_in_order(X, X), 90)
 

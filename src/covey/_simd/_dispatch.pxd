@@ -117,6 +117,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         void nearest_in_group(
             const Quantised*, const int32_t*, Index, const Quantised*, Index, Index, GroupHit*
         ) const
+        void rounded_squares(const Quantised*, Index, const Quantised*, const int32_t*, Lanes, double, double*) const
 
         Index loosen(const int32_t*, float*, float*, Index, const Drift*, float, int32_t*) const
         Index loosen_groups(const float*, float*, Index, Index, Index, const float*, int32_t*) const

@@ -33,7 +33,7 @@ extern const Kernels COVEY_TABLE = {
     pack<float>, pack<double>, shift<float>, shift<double>,
     largest, pair_distances, sparse_dots, rank_scores, moments, accumulate, divide,
     nearest, gains,
-    quantise, nearest_in_group,
+    quantise, nearest_in_group, rounded_squares,
     loosen, loosen_groups, list_changes,
     tile, gram_tile, add_rows,
     tree_tests, project,

@@ -65,7 +65,9 @@ struct Ranking {
     Index place;  // of the best
 };
 
-enum TileMetric { SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN };
+enum TileMetric {
+    SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN
+};
 
 enum { TALLEST_TILE = 24 };
 
@@ -156,6 +158,8 @@ struct Kernels {
     void (*quantise)(const Table*, Index count, int16_t* out, Rounding*);
     void (*nearest_in_group)(const Quantised* rows, const int32_t* ids, Index count,
                              const Quantised* centres, Index first, Index size, GroupHit* hits);
+    void (*rounded_squares)(const Quantised* queries, Index query, const Quantised* points, const int32_t* ids, Lanes,
+                            double unit, double* out);
 
     // bounds.h
     Index (*loosen)(const int32_t* labels, float* upper, float* lower, Index count, const Drift*,

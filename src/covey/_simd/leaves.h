@@ -21,7 +21,8 @@ struct RoughPower : Additive {
         const Floats logarithm =
             mul_add(bulge(bits), splat<Floats>(0.3466f / ONE), __builtin_convertvector(bits - 0x3f800000, Floats));
         const Floats raised = mul_add(logarithm, splat<Floats>(power), splat<Floats>(127 * ONE));
-        const Ints line = __builtin_convertvector(lesser(greater(raised, splat<Floats>(ONE)), splat<Floats>(240 * ONE)), Ints);
+        const Floats in_range = lesser(greater(raised, splat<Floats>(ONE)), splat<Floats>(240 * ONE));
+        const Ints line = __builtin_convertvector(in_range, Ints);
         return sum + (Floats)(line - __builtin_convertvector(bulge(line) * (0.3431f / ONE), Ints));
     }
 };
@@ -49,7 +50,8 @@ Lanes box_test(const Group* group, const void* box) {
         for (Index j = 0; j < columns; ++j)
             UNROLL for (int h = 0; h < 2; ++h) {
                 const V key = load<V>(panel + j * PANEL<T> + h * LANES<T>);
-                sums[h] = op.step(sums[h], key, lesser(greater(key, splat<V>(sides[2 * j])), splat<V>(sides[2 * j + 1])));
+                const V nearest = lesser(greater(key, splat<V>(sides[2 * j])), splat<V>(sides[2 * j + 1]));
+                sums[h] = op.step(sums[h], key, nearest);
             }
         UNROLL for (int h = 0; h < 2; ++h)
             beyond |= set_lanes(sums[h] > load<V>(limits + first + h * LANES<T>)) << (first + h * LANES<T>);
@@ -132,7 +134,8 @@ FLATTEN Lanes leaf_test(const Group* of_queries, Lanes active, const Group* of_p
                 for (Index at = panel_bytes * done / LEAF; at < panel_bytes * (done + size) / LEAF; at += 64)
                     __builtin_prefetch(next + at, 0, 2);
             with_size<Op::ROWS>(size, [&](auto rows) {
-                test_panel<T, Op, COLUMNS, PRODUCTS, BOTH, rows.value>(group, queries + done, leaf, first, hits, beyond + done);
+                test_panel<T, Op, COLUMNS, PRODUCTS, BOTH, rows.value>(group, queries + done, leaf, first, hits,
+                                                                       beyond + done);
             });
         }
     }
@@ -161,7 +164,8 @@ TreeTests tree_tests(Sum sum, bool single, Index columns) {
     switch (sum) {
         case OF_SQUARES: return single ? screening_tests<SquaredDifference>() : exact_tests<PlainSquare>(columns);
         case OF_GAPS: return single ? screening_tests<AbsoluteDifference>() : exact_tests<AbsoluteDifference>(columns);
-        case LARGEST_GAP: return single ? screening_tests<LargestDifference>() : exact_tests<LargestDifference>(columns);
+        case LARGEST_GAP:
+            return single ? screening_tests<LargestDifference>() : exact_tests<LargestDifference>(columns);
         case OF_POWERS: return screening_tests<RoughPower>();
         default: return screening_tests<MinusProduct, SquaredDifference, true>();
     }

@@ -90,7 +90,8 @@ FLATTEN void measure(const Ruler* ruler, Index query, const int32_t* ids, Lanes 
         for (Lanes rest = lanes; rest; rest &= rest - 1) {
             const auto row = reader[ids[__builtin_ctz(rest)]];
             double sum = 0;
-            for (Index j = 0; j < reader.view.d; ++j) sum += raised(__builtin_fabs(row.raw(j) - from.raw(j)), ruler->power);
+            for (Index j = 0; j < reader.view.d; ++j)
+                sum += raised(__builtin_fabs(row.raw(j) - from.raw(j)), ruler->power);
             out[__builtin_ctz(rest)] = sum;
         }
     });
@@ -118,7 +119,8 @@ Lanes estimate(const Ruler* ruler, Index query, const int32_t* ids, Lanes lanes,
         Index j = 0;
         for (; j + 8 * N <= d; j += 8 * N) UNROLL for (int v = 0; v < 8; ++v) take(sums[v], j + v * N);
         for (; j + N <= d; j += N) take(sums[0], j);
-        const auto quad = fold(((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7])));
+        UNROLL for (int v = 0; v < 4; ++v) sums[v] += sums[v + 4];
+        const auto quad = fold((sums[0] + sums[1]) + (sums[2] + sums[3]));
         float sum = (quad[0] + quad[1]) + (quad[2] + quad[3]);
         for (; j < d; ++j) sum += (from[j] - to[j] * ratio) * (from[j] - to[j] * ratio);
         out[lane] = sum * factor * factor;

@@ -113,3 +113,29 @@ void nearest_in_group(const Quantised* rows, const int32_t* ids, Index count, co
         UNROLL for (int r = 0; r < 4; ++r) store(hits + start + r, fields[r]);
     }
 }
+
+// For each of `lanes`, writes `unit` times the squared distance between rounded rows: `query` and ids[lane].
+void rounded_squares(const Quantised* queries, Index query, const Quantised* points, const int32_t* ids, Lanes lanes,
+                     double unit, double* out) {
+    constexpr int N = LANES<int16_t>, M = 32 / N;
+    const Index stride = points->stride;
+    const int16_t* from = queries->values + query * stride;
+    const Rounding own = queries->roundings[query];
+    for (; lanes; lanes &= lanes - 1) {
+        const int32_t id = ids[__builtin_ctz(lanes)];
+        const Lanes rest = lanes & (lanes - 1);
+        const int16_t* next = points->values + ids[__builtin_ctz(rest ? rest : lanes)] * stride;
+        const int16_t* to = points->values + id * stride;
+        Ints sums[M] = {};
+        for (Index j = 0; j < stride; j += M * N) {
+            __builtin_prefetch(next + j);
+            UNROLL for (int m = 0; m < M; ++m)
+                sums[m] = add_products(sums[m], load<Shorts>(from + j + m * N), load<Shorts>(to + j + m * N));
+        }
+        UNROLL for (int m = 1; m < M; ++m) sums[0] += sums[m];
+        const Quad<int32_t> quad = fold(sums[0]);
+        const Rounding other = points->roundings[id];
+        const double product = double((quad[0] + quad[1]) + (quad[2] + quad[3])) * own.unit * other.unit;
+        out[__builtin_ctz(lanes)] = greater(double(own.norm) + other.norm - 2 * product, 0.0) * unit;
+    }
+}

@@ -13,7 +13,8 @@ INLINE uint64_t keys_below(const double* keys, Index count, double pivot) {
 // Moves the keys that are below `pivot` to the front, and returns how many they are.
 Index split_below(double* keys, int32_t* items, Index count, double pivot) {
     Index below = 0;
-    for (Index i = 0; i < count; i += 64) below += __builtin_popcountll(keys_below(keys + i, lesser<Index>(64, count - i), pivot));
+    for (Index i = 0; i < count; i += 64)
+        below += __builtin_popcountll(keys_below(keys + i, lesser<Index>(64, count - i), pivot));
     Index front = -64, back = below - 64;
     uint64_t high = 0, low = 0;  // the misplaced keys of one block on each side
     for (;;) {
@@ -83,12 +84,14 @@ FLATTEN void sort_few(double* keys, int32_t* items, Index count, const int32_t* 
         store(rounded + i, __builtin_convertvector(read(point(keys)) - origin, Quad<float>));
     });
     __builtin_memcpy(old_items, items, count * sizeof(int32_t));
-    if (count_lesser(rounded, count, ranks) != count * (count - 1) / 2) break_ties(old_keys, old_items, count, breakers, ranks);
+    if (count_lesser(rounded, count, ranks) != count * (count - 1) / 2)
+        break_ties(old_keys, old_items, count, breakers, ranks);
     in_steps<4>(0, count, [&](Index first, auto size) {
         int32_t to[size.value];
         UNROLL for (int i = 0; i < size.value; ++i) to[i] = ranks[first + i];
         __atomic_signal_fence(__ATOMIC_SEQ_CST);  // keeps the loads ahead of the stores
-        UNROLL for (int i = 0; i < size.value; ++i) keys[to[i]] = old_keys[first + i], items[to[i]] = old_items[first + i];
+        UNROLL for (int i = 0; i < size.value; ++i)
+            keys[to[i]] = old_keys[first + i], items[to[i]] = old_items[first + i];
     });
 }
 

@@ -32,7 +32,9 @@ struct SharedColumn : Additive {
 };
 
 struct SharedSquare : Additive {
-    static INLINE Doubles step(Doubles sum, Doubles a, Doubles b) { return sum + greater((a - b) * (a - b), Doubles{}); }
+    static INLINE Doubles step(Doubles sum, Doubles a, Doubles b) {
+        return sum + greater((a - b) * (a - b), Doubles{});
+    }
 };
 
 // Calls `finish(row, first lane, sums)` with each vector of the tile while it is in a register.

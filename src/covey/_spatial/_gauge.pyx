@@ -1,10 +1,11 @@
 """The values between chosen pairs of dense rows, on which every screen's doubts are settled."""
 
 cimport cython
+from libc.math cimport INFINITY, sqrt
 
 from covey._core._builtins cimport first_bits
 from covey._core._pool cimport ceil_div
-from covey._simd._dispatch cimport LARGEST_GAP, LEAF, NARROW, OF_GAPS, OF_POWERS, OF_SQUARES, simd
+from covey._simd._dispatch cimport LARGEST_GAP, LEAF, NARROW, OF_GAPS, OF_POWERS, OF_SQUARES, Rounding, simd
 
 SUMS = {"sqeuclidean": OF_SQUARES, "manhattan": OF_GAPS, "chebyshev": LARGEST_GAP, "minkowski": OF_POWERS}
 
@@ -22,29 +23,50 @@ cdef class Gauge(Arena):
             points.d > NARROW and self.ruler.sum == OF_SQUARES and points.view.single and self.queries.view.single
             and points.view.column_stride == self.queries.view.column_stride == 4
         )
-        # Scaling a row to unit length in float32 moves it by 2 ** -23 at most.
-        self.doubt = Doubt(0 if points.factors is None else 2.0 ** -29, 1 + 2.0 ** -13 + points.d * 2.0 ** -26)
+
+    cdef Doubt doubt(self, Index query) noexcept nogil:
+        """How far this query's estimates may be from the values."""
+        if self.rounded_points is None:  # scaling a row to unit length in float32 moves it by 2 ** -23 at most
+            return Doubt(2.0 ** -29 if self.ruler.points.factors else 0, 1 + 2.0 ** -13 + self.points.d * 2.0 ** -26)
+        cdef Rounding rounding = self.rounded_queries.rounded.roundings[self.rows[query] if self.own else query]
+        cdef double blur = sqrt(self.points.d) / 63_000 + 2.0 ** -20  # each value is off by half a unit
+        cdef Doubt doubt = doubt_of_squares(1.02 * rounding.norm, blur, 2.0 ** -22, 4 * blur)
+        doubt.slack = doubt.slack / self.rounded_points.scale ** 2 if rounding.error < INFINITY else INFINITY
+        return doubt
 
     cdef void estimate(self, Index query, Index leaf, Lanes points, double* values, int worker) noexcept nogil:
         """Write, by lane, values that are within `doubt` of the true ones."""
         cdef Index row = self.rows[query] if self.own else query
+        if self.rounded_points is not None:
+            simd.rounded_squares(
+                &self.rounded_queries.rounded, row, &self.rounded_points.rounded, self.rows + leaf * LEAF, points,
+                1 / (self.rounded_points.scale * self.rounded_points.scale), values,
+            )
+            return
         points = simd.estimate(&self.ruler, row, self.rows + leaf * LEAF, points, values)
         if points:
             simd.measure(&self.ruler, row, self.rows + leaf * LEAF, points, room_of(self, worker), values)
 
     cdef Lanes measure(
-        self, Index query, Index leaf, Lanes points, double limit, double* values, int worker
+        self, Index query, Index leaf, Lanes points, double limit, bint exactly, double* values, int worker
     ) noexcept nogil:
-        """Return those of a leaf's points that are within `limit`, and write their values by lane."""
+        """Return those of a leaf's points that are within `limit`, and write their values by lane.
+
+        Unless `exactly`, a value that is plainly within the limit may be left as an estimate.
+        """
+        cdef Lanes certain = 0
+        cdef Doubt doubt
         if self.can_estimate and limit < 1e300:
+            doubt = self.doubt(query)
             self.estimate(query, leaf, points, values, worker)
-            points = at_most(values, points, widened(self.doubt, limit))
+            certain = 0 if exactly else at_most(values, points, limit / doubt.stretch - doubt.slack)
+            points = at_most(values, points ^ certain, widened(doubt, limit))
         if points:
             simd.measure(
                 &self.ruler, self.rows[query] if self.own else query, self.rows + leaf * LEAF, points,
                 room_of(self, worker), values,
             )
-        return at_most(values, points, limit)
+        return certain | at_most(values, points, limit)
 
     cdef void measure_list(
         self, Index query, const int32_t* points, Index count, double* values, int worker

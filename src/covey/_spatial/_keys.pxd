@@ -16,7 +16,7 @@ cdef class Keys(Arena):
     cdef double power  # of a Minkowski metric; 1 or 2 for the others
     cdef Frame frame  # from the source to the keys
     cdef double scale  # from distances between rows to distances between keys
-    cdef bint sharp  # float32 tells most neighbours apart
+    cdef bint sharp  # float32 tells most neighbours apart; or, under a projection, 16 bits do
     cdef bint lower_bounds  # totals may be far below the true ones
     cdef double unit  # from what a leaf test writes to a value
     cdef double blur, stretch, cancellation

@@ -13,6 +13,7 @@ from covey._core._pool cimport ceil_div, parallel, threads_for
 from covey._simd._dispatch cimport LARGEST_GAP, LEAF, NARROW, OF_GAPS, OF_POWERS, OF_PRODUCTS, OF_SQUARES, simd
 from covey._spatial._centres cimport scale_for
 from covey._spatial._dense_centres cimport central_point
+from covey._spatial._gauge cimport doubt_of_squares
 from covey._spatial._kdtree cimport Node, coordinate
 
 cdef double ROUNDOFF = 2.0 ** -24
@@ -113,7 +114,7 @@ cdef class Keys(Arena):
         cdef double cancellation = 1.05 * (2 * self.columns + 8) * ROUNDOFF
         if sum == OF_SQUARES and self.columns >= FEWEST_FOR_PRODUCTS and self.resolves(16 * sqrt(cancellation)):
             self.sum, self.cancellation = OF_PRODUCTS, cancellation
-        self.sharp = self.sum == OF_PRODUCTS or self.resolves(1024 * self.blur)
+        self.sharp = self.resolves(1024 * self.blur if projection is None else 1 / 16.0)
         if may_be_exact and not self.sharp:
             self.exact, self.frame = True, Frame(<double*>self.zeros(self.columns + 4, sizeof(double)), 1)
         return 0
@@ -172,12 +173,15 @@ cdef class Keys(Arena):
 
     cdef Doubt doubt(self, double length) noexcept nogil:
         """How far a leaf test's totals may be from the values, for a query at `length` from the origin."""
-        cdef double share = self.blur, slack = 2 * self.blur * length + 2.0 ** -70
-        if self.power == 2:  # by (r + e)^2 <= r^2 (1 + t) + e^2 (1 + 1/t), with t = 2^-14
-            share = self.cancellation + self.blur * self.blur * 16385
-            slack = (8 * share * length * length + 2.0 ** -99) / self.scale
-            share = 2 * share + 2.0 ** -14
-        return Doubt(1.02 * slack / self.scale if length < 2.0 ** 50 else INFINITY, 1 + 2 * (self.stretch - 1 + share))
+        cdef Doubt doubt
+        if self.power == 2:
+            doubt = doubt_of_squares(length * length, self.blur, self.cancellation, 2.0 ** -14)
+            doubt.slack /= self.scale
+        else:
+            doubt = Doubt(2.1 * self.blur * length + 2.0 ** -70, 1 + 2 * self.blur)
+        doubt.slack = doubt.slack / self.scale if length < 2.0 ** 50 else INFINITY
+        doubt.stretch += 2 * (self.stretch - 1)
+        return doubt
 
     cdef float screening_limit(self, double limit, double length) noexcept nogil:
         """What the tests may total for a pair within `limit`, of which one is `length` from the origin."""

@@ -2,12 +2,11 @@
 
 cimport cython
 from libc.math cimport sqrt
-from libc.stdint cimport uintptr_t
+from libc.stdint cimport int16_t, uintptr_t
 
-from covey._core._arena cimport Arena
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
-from covey._core._rows cimport Rows, count_from
-from covey._simd._dispatch cimport TALLEST_TILE, Frame, Index, RowView, Tile, simd
+from covey._core._rows cimport count_from
+from covey._simd._dispatch cimport TALLEST_TILE, Frame, Index, Rounding, RowView, Table, Tile, simd
 from covey._spatial._centres cimport scale_for
 from covey._spatial._dense_centres cimport central_point
 
@@ -24,6 +23,7 @@ cdef struct Job:
     float* rooms
     float* out
     float* norms
+    Quantised rounded
 
 
 cdef void project_task(void* pointer, Index task, int worker) noexcept nogil:
@@ -35,6 +35,11 @@ cdef void project_task(void* pointer, Index task, int worker) noexcept nogil:
     count_from(first, count, ids)
     simd.shift32(&job.view, ids, count, job.frame, room, job.stride, job.norms + first)
     simd.project(&tile, job.out + first * job.out_stride)
+    cdef Table table = Table(room, job.norms + first, job.view.d, job.stride, 0)
+    if job.rounded.values:
+        simd.quantise(
+            &table, count, <int16_t*>job.rounded.values + first * job.stride, <Rounding*>job.rounded.roundings + first
+        )
 
 
 @cython.final
@@ -68,10 +73,14 @@ cdef class Projection(Arena):
         cdef double growth = max(1.0, sqrt(overlaps.max()))
         self.blur = growth - 1 + 1.05 * growth * (sqrt(len(axes)) * roundings + 2) * ROUNDOFF
 
-    def apply(self, Rows rows):
-        """Return the projected rows, negated, and the squared length that each had before."""
-        projected, norms = minus_products(rows, self.frame, self.panels, self.n_axes)
-        return Rows(projected, scan=False), norms
+    def apply(self, Rows rows, bint with_rounded):
+        """Return the rows along the axes and, `with_rounded`, in 16 bits."""
+        return project(rows, self.frame, self.panels, self.n_axes, with_rounded)
+
+
+@cython.final
+cdef class Projected(Arena):
+    """What a `Projection` makes of some rows."""
 
 
 cdef float[::1] in_panels(matrix):
@@ -85,22 +94,29 @@ cdef float[::1] in_panels(matrix):
     return panels
 
 
-cdef minus_products(Rows rows, Frame frame, const float[::1] panels, Index count):
-    result, norms = np.empty((rows.n, round_up(count, simd.panel32)), np.float32), np.empty(rows.n, np.float32)
-    cdef float[:, ::1] out = result
-    cdef float[::1] out_norms = norms
+cdef Projected project(Rows rows, Frame frame, const float[::1] panels, Index count, bint with_rounded):
+    keys = np.empty((rows.n, round_up(count, simd.panel32)), np.float32)
+    cdef float[:, ::1] out = keys
+    cdef Projected result = Projected()
     cdef int threads = threads_for(rows.n * rows.d * (1 + count / 16.0))
-    cdef Index stride = round_up(rows.d, 4)
-    cdef float[::1] rooms = np.empty(threads * TALLEST_TILE * stride, np.float32)
-    cdef Job job = Job(rows.view, frame, &panels[0], count, out.shape[1], stride, &rooms[0], &out[0, 0], &out_norms[0])
+    cdef Index stride = round_up(rows.d, 32)
+    cdef float[::1] rooms = np.zeros(threads * TALLEST_TILE * stride, np.float32)
+    result.scale, result.norms = frame.scale, <float*>result.take(rows.n, sizeof(float))
+    if with_rounded:
+        result.rounded.values, result.rounded.stride = <int16_t*>result.take(rows.n, 2 * stride), stride
+        result.rounded.roundings = <Rounding*>result.take(rows.n, sizeof(Rounding))
+    cdef Job job = Job(
+        rows.view, frame, &panels[0], count, out.shape[1], stride, &rooms[0], &out[0, 0], result.norms, result.rounded
+    )
     parallel(project_task, &job, ceil_div(rows.n, TALLEST_TILE), threads)
-    return result[:, :count], norms
+    result.keys = Rows(keys[:, :count], scan=False)
+    return result
 
 
 def products(a, b):
     """Return `a @ b.T` in float32. BLAS would leave its threads spinning through the search that follows."""
     cdef double[::1] zero = np.zeros(a.shape[1] + 4)
-    return minus_products(Rows(a, scan=False), Frame(&zero[0], -1), in_panels(b), len(b))[0]
+    return project(Rows(a, scan=False), Frame(&zero[0], -1), in_panels(b), len(b), False).keys.matrix
 
 
 def orthonormalised(vectors):

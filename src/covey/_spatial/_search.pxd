@@ -78,3 +78,12 @@ cdef class Search(Arena):
     cdef Form form
 
     cdef int hold(self, Copies copies, order, shape, double power) except -1
+
+
+cdef inline void hand_over(
+    Collector collector, Index slot, Index leaf, Lanes close, const double* values, int worker
+) noexcept nogil:
+    if close and collector.prunes:
+        close = collector.wanted(slot, leaf, close)
+    if close:
+        collector.receive(slot, leaf, close, values, worker)

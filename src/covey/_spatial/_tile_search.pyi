@@ -15,6 +15,3 @@ class TileSearch(Search):
         power: float,
         measured: str | None,
     ) -> None: ...
-
-class TableSearch(Search):
-    def __init__(self, distances: Rows) -> None: ...

@@ -1,16 +1,15 @@
-"""Searches that try every point: through the tile engine, or in distances that are given."""
+"""Search that tries every point, through the tile engine."""
 
 cimport cython
-from libc.stdint cimport int32_t
 
 from covey._core._arena cimport Arena
-from covey._core._builtins cimport bit, first_bits
+from covey._core._builtins cimport first_bits
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
-from covey._core._rows cimport Rows, read_row, stored_value
-from covey._simd._dispatch cimport LEAF, Index, Lanes, RowView, simd
+from covey._core._rows cimport Rows
+from covey._simd._dispatch cimport LEAF, Index, Lanes, simd
 from covey._spatial._copies cimport Copies
 from covey._spatial._gauge cimport Gauge
-from covey._spatial._search cimport Collector, Search
+from covey._spatial._search cimport Collector, Search, hand_over
 from covey._spatial._tiles cimport Tiles
 
 import numpy as np
@@ -35,11 +34,9 @@ cdef class TileSearch(Search):
         self.hold(copies, copies.distinct, shape, power)
 
     def scan(self, Collector collector, Rows queries=None, chosen=None):
-        TileScan(self, collector, queries).run(numbers(self.n if queries is None else queries.n, chosen))
-
-
-cdef numbers(Index count, chosen):
-    return np.arange(count, dtype=np.intp) if chosen is None else np.ascontiguousarray(chosen, np.intp)
+        if chosen is None:
+            chosen = np.arange(self.n if queries is None else queries.n, dtype=np.intp)
+        TileScan(self, collector, queries).run(chosen)
 
 
 @cython.final
@@ -113,7 +110,9 @@ cdef class TileScan(Arena):
 
     cdef Lanes measured(self, Index slot, Index leaf, Lanes points, double* values, int worker) noexcept nogil:
         """Those of a leaf's points that are within a slot's limit, whose values it writes."""
-        return self.gauge.measure(self.collector.queries[slot], leaf, points, self.collector.limits[slot], values, worker)
+        cdef Index query = self.collector.queries[slot]
+        cdef bint exactly = not self.collector.ignores_values
+        return self.gauge.measure(query, leaf, points, self.collector.limits[slot], exactly, values, worker)
 
     cdef Index tile_block(self) except -1:
         self.n_held = min(self.width, self.search.n - self.first_point)
@@ -141,7 +140,8 @@ cdef class TileScan(Arena):
         cdef double[LEAF] values
         cdef double slack = 1 + TILE_ERROR if self.screens else 1
         cdef Lanes close
-        cdef Index at = simd.next_within(line, 0, self.n_held, self.collector.limits[slot] * slack, values, &close), leaf
+        cdef Index leaf
+        cdef Index at = simd.next_within(line, 0, self.n_held, self.collector.limits[slot] * slack, values, &close)
         while at < self.n_held:
             leaf = (self.first_point + at) // LEAF
             if self.screens and self.collector.prunes:
@@ -165,78 +165,3 @@ cdef void finish_task(void* scan, Index task, int worker) noexcept nogil:
 cdef void tile_task(void* scan, Index task, int worker) noexcept nogil:
     cdef Index size = (<TileScan>scan).per_task
     (<TileScan>scan).run_slots(task * size, min((task + 1) * size, (<TileScan>scan).batch_size), worker)
-
-
-@cython.final
-cdef class TableSearch(Search):
-    """Points that are known only by `distances` to them, a column each. Sparse rows list the only candidates."""
-
-    cdef Rows distances
-
-    def __init__(self, Rows distances):
-        self.distances, self.exhaustive = distances, True
-        copies = Copies(distances.d)
-        self.hold(copies, copies.distinct, None, 1)
-
-    def scan(self, Collector collector, Rows queries=None, chosen=None):
-        cdef Rows table = self.distances if queries is None else queries
-        cdef const Index[::1] ids = numbers(table.n, chosen)
-        cdef int threads = threads_for(ids.shape[0] * (500 + table.width))
-        cdef double[:, ::1] lines = np.empty((threads, 1 if table.sparse else table.d))
-        cdef TableScan job = TableScan(<void*>collector, table.view, &ids[0], ids.shape[0], &lines[0, 0])
-        collector.prepare(threads * LEAF, threads)
-        parallel(table_task, &job, ceil_div(job.count, LEAF), threads)
-
-
-cdef struct TableScan:
-    void* collector
-    RowView table
-    const Index* ids
-    Index count
-    double* lines
-
-
-cdef void table_task(void* pointer, Index task, int worker) noexcept nogil:
-    cdef TableScan* job = <TableScan*>pointer
-    cdef Index slot = worker * LEAF, i
-    for i in range(task * LEAF, min((task + 1) * LEAF, job.count)):
-        (<Collector>job.collector).queries[slot] = job.ids[i]
-        (<Collector>job.collector).limits[slot] = (<Collector>job.collector).begin(slot)
-        if job.table.indptr:
-            read_stored(<Collector>job.collector, slot, &job.table, job.ids[i])
-        else:
-            read_dense(<Collector>job.collector, slot, &job.table, job.ids[i], job.lines + worker * job.table.d)
-        (<Collector>job.collector).finish(slot, worker)
-
-
-cdef inline void hand_over(
-    Collector collector, Index slot, Index leaf, Lanes close, const double* values, int worker
-) noexcept nogil:
-    if close and collector.prunes:
-        close = collector.wanted(slot, leaf, close)
-    if close:
-        collector.receive(slot, leaf, close, values, worker)
-
-
-cdef void read_stored(Collector collector, Index slot, const RowView* table, Index row) noexcept nogil:
-    cdef double[LEAF] values
-    cdef int32_t point
-    cdef Index p
-    for p in range(table.indptr[row], table.indptr[row + 1]):
-        point = table.indices[p]
-        values[point % LEAF] = stored_value(table, row, p)
-        if values[point % LEAF] <= collector.limits[slot]:
-            hand_over(collector, slot, point // LEAF, bit(point % LEAF), values, slot // LEAF)
-
-
-cdef void read_dense(Collector collector, Index slot, const RowView* table, Index row, double* room) noexcept nogil:
-    cdef double[LEAF] values
-    cdef Lanes close
-    cdef const double* line = <const double*>(table.data + row * table.row_stride)
-    if table.single or table.column_stride != 8:
-        read_row(table, row, room)
-        line = room
-    cdef Index at = simd.next_within(line, 0, table.d, collector.limits[slot], values, &close)
-    while at < table.d:
-        hand_over(collector, slot, at // LEAF, close, values, slot // LEAF)
-        at = simd.next_within(line, at + LEAF, table.d, collector.limits[slot], values, &close)

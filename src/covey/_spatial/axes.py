@@ -50,4 +50,4 @@ def _costs(sample: Floats, axes: Floats, rank: int) -> dict[int, float]:
         products(sample, axes),
     )
     passing = {size: np.mean(_squares(projected[:, :size]) <= limits) for size in _SIZES if size <= len(axes)}
-    return {size: size / 16 + float(share) * (60 + 0.4 * sample.shape[1]) for size, share in passing.items()}
+    return {size: size / 16 + float(share) * (80 + 0.2 * sample.shape[1]) for size, share in passing.items()}

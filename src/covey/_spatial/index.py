@@ -15,7 +15,8 @@ from covey._spatial._gauge import SUMS
 from covey._spatial._nearest import nearest_rows
 from covey._spatial._search import Search
 from covey._spatial._sparse_tiles import SparseTiles
-from covey._spatial._tile_search import TableSearch, TileSearch
+from covey._spatial._table_search import TableSearch
+from covey._spatial._tile_search import TileSearch
 from covey._spatial._tiles import Tiles
 from covey._spatial._tree_search import TreeSearch
 from covey._spatial._within import count_within, rows_within

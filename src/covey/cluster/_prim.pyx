@@ -16,8 +16,8 @@ from covey._core._pool cimport ceil_div, parallel, threads_for
 from covey._core._rows cimport Rows, dense_value
 from covey._simd._dispatch cimport Index, RowView
 from covey._spatial._copies cimport copy_after
+from covey._spatial._outgoing cimport Edge
 from covey._spatial._search cimport Search
-from covey._spatial._spanning cimport Edge
 
 import numpy as np
 
@@ -110,34 +110,48 @@ cdef class Replay(Arena):
             place, child = child, 2 * child + 1
         self.put(place, offer)
 
-    cdef void make_offers(self, int32_t point, int32_t row) noexcept nogil:
+    cdef Offer make_offers(self, int32_t point, int32_t row) noexcept nogil:
+        """Offer a new row to its neighbours. The best offer to an unseen one is returned, not yet in the heap."""
         cdef Index at, place
-        cdef Link link
+        cdef Offer offer, best = Offer(INFINITY, 0, -1)
         for at in range(self.starts[point], self.starts[point + 1]):
-            link = self.links[at]
-            place = self.states[link.point].place
-            if place == UNSEEN:
-                place, self.size = self.size, self.size + 1
-                prefetch(self.links + self.starts[link.point])
-            elif place == ADDED or self.heap[place].weight <= link.weight:
+            offer.weight, offer.point = self.links[at].weight, self.links[at].point
+            place = self.states[offer.point].place
+            if place == ADDED or offer.point == best.point:
                 continue
-            self.states[link.point].source = row
-            self.rise(place, Offer(link.weight, self.rows[link.point], link.point))
+            if place != UNSEEN and self.heap[place].weight <= offer.weight:
+                continue
+            offer.row, self.states[offer.point].source = self.rows[offer.point], row
+            if place == UNSEEN:
+                prefetch(self.links + self.starts[offer.point])
+                if best.point < 0 or precedes(&offer, &best):
+                    offer, best = best, offer
+                if offer.point < 0:
+                    continue
+                place, self.size = self.size, self.size + 1
+            self.rise(place, offer)
+        return best
 
     cdef void step(self, int32_t* source, int32_t* target, double* weight) noexcept nogil:
-        cdef Offer top = self.heap[0]
+        cdef Offer top = self.heap[0], fresh = Offer(INFINITY, 0, -1)
         cdef State* state = self.states + top.point
         cdef int32_t next_row = copy_after(self.next_copy, top.row)
         source[0], target[0], weight[0] = state.source, top.row, top.weight
+        # The old top keeps its place for now. A fresh offer seldom sinks far from there, as the last would.
+        self.heap[0].weight, state.place = -1, ADDED
+        if top.row == self.rows[top.point]:
+            fresh = self.make_offers(top.point, top.row)
         if next_row >= 0:  # a copy is as near as anything can be
             state.source = top.row if self.cores[top.point] < top.weight or state.source < 0 else state.source
-            self.replace_top(Offer(self.cores[top.point], next_row, top.point))
-        else:
+            if fresh.point >= 0:
+                self.size += 1
+                self.rise(self.size - 1, fresh)
+            fresh = Offer(self.cores[top.point], next_row, top.point)
+        elif fresh.point < 0:
             self.size -= 1
-            self.replace_top(self.heap[self.size])
-            state.place = ADDED
-        if top.row == self.rows[top.point]:
-            self.make_offers(top.point, top.row)
+            fresh = self.heap[self.size]
+        if self.size:
+            self.replace_top(fresh)
 
 
 def prim_on_edges(Search search, cores, rounds):

@@ -64,7 +64,8 @@ cdef class Weighing(Collector):
 
     cdef void finish(self, Index slot, int worker) noexcept nogil:
         cdef Tally tally = self.tallies[slot]
-        self.kinds[self.queries[slot]] = CORE if tally.weight >= self.needed else NEAR if tally.points > self.own else ALONE
+        cdef uint8_t otherwise = NEAR if tally.points > self.own else ALONE
+        self.kinds[self.queries[slot]] = CORE if tally.weight >= self.needed else otherwise
 
 
 cdef class NearCores(Collector):

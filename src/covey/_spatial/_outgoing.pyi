@@ -1,0 +1,1 @@
+TIED_EDGES: int
