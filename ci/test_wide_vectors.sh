@@ -9,5 +9,5 @@ if [ "$(python -c 'from covey._simd._dispatch import supported; print(supported(
   CXXFLAGS="-include $PWD/ci/wide_vectors.h" python -m pip install -q --no-deps --target "$folder" . \
     -Csetup-args=-Doptimization=1
   COVEY_SIMD=emulated PYTHONPATH=$folder python -m pytest -q \
-    tests/cluster tests/metrics tests/test_differences.py tests/contract/test_inputs.py
+    tests/cluster tests/metrics tests/neighbors tests/test_differences.py tests/contract/test_inputs.py
 fi

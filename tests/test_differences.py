@@ -3,12 +3,21 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import blobs, dense, lloyd_by_definition, silhouettes_by_definition, squared_distances
+from helpers import (
+    blobs,
+    dense,
+    distances_in_order,
+    lloyd_by_definition,
+    nearest_by_definition,
+    silhouettes_by_definition,
+    squared_distances,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from covey.cluster import KMeans, MiniBatchKMeans, kmeans_plusplus
+from covey.cluster import DBSCAN, HDBSCAN, KMeans, MiniBatchKMeans, kmeans_plusplus
 from covey.metrics import silhouette_samples
+from covey.neighbors import LocalOutlierFactor, NearestNeighbors, kneighbors_graph
 
 each_class = pytest.mark.parametrize("cls", [KMeans, MiniBatchKMeans])
 each_form = pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
@@ -151,3 +160,69 @@ def test_a_rows_distance_to_itself_never_counts():
 def test_a_refit_without_labels_drops_the_old_ones():
     model = MiniBatchKMeans(2, random_state=0).fit(blobs(30, 2))
     assert not hasattr(model.set_params(compute_labels=False).fit(blobs(20, 2)), "labels_")
+
+
+@each_form
+@each_far
+def test_neighbours_far_from_zero(form, X):
+    distances, _ = NearestNeighbors(algorithm="brute").fit(form(X)).kneighbors()
+    assert_allclose(distances, np.sort(cdist(dense(X), dense(X)))[:, 1:6], rtol=1e-12)
+
+
+def test_tied_and_unsorted_neighbours_go_by_row():
+    model = NearestNeighbors(n_neighbors=3).fit([[1], [-1], [0], [1], [-1]])
+    assert_array_equal(model.kneighbors([[0]])[1], [[2, 0, 1]])
+    assert_array_equal(model.radius_neighbors([[0]])[1][0], [0, 1, 2, 3, 4])
+
+
+def test_a_computed_radius_keeps_the_row_at_that_distance():
+    assert np.sqrt(3) ** 2 < 3
+    assert_array_equal(DBSCAN(np.sqrt(3), min_samples=2).fit_predict([[0, 0, 0], [1, 1, 1]]), [0, 0])
+
+
+def test_weights_that_sum_to_min_samples_but_for_rounding():
+    assert np.cumsum(np.full(6, 1 / 6))[-1] < 1
+    assert not DBSCAN(9, min_samples=1).fit_predict(np.arange(6)[:, None], sample_weight=np.full(6, 1 / 6)).any()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "precomputed", "braycurtis"])
+def test_identical_rows_share_a_label(metric):
+    X = np.round(blobs(700, 2, spread=4))
+    _, firsts, kinds = np.unique(X, axis=0, return_index=True, return_inverse=True)
+    labels = HDBSCAN(8, metric=metric).fit_predict(cdist(X, X) if metric == "precomputed" else X)
+    assert_array_equal(labels, labels[firsts[kinds]])
+    assert_array_equal(np.unique(labels[labels >= 0]), np.arange(labels.max() + 1))
+
+
+def test_factors_beside_a_repeated_row():
+    X = np.vstack([np.zeros((40, 2)), np.random.default_rng(0).normal(size=(300, 2)), [[30, 30]]])
+    factors = -LocalOutlierFactor().fit(X).negative_outlier_factor_
+    assert_allclose(factors[:40], 1)
+    assert factors[:-1].max() < 5 < factors[-1]
+
+
+def test_factors_in_tiny_units():
+    X = blobs(300, 3)
+    assert_allclose(*(LocalOutlierFactor().fit(X * unit).negative_outlier_factor_ for unit in (1, 1e-12)), rtol=1e-9)
+
+
+def test_a_graph_without_its_diagonal_and_in_any_order():
+    X = blobs(100, 3)
+    graph = kneighbors_graph(X, 5, mode="distance").sorted_indices()
+    found = NearestNeighbors(metric="precomputed").fit(graph).kneighbors()
+    assert_array_equal(found, nearest_by_definition(distances_in_order(X, X), 5, skip_own=True))
+
+
+@each_form
+@pytest.mark.parametrize("algorithm", ["kd_tree", "ball_tree", "brute"])
+def test_every_algorithm_suits_every_metric(form, algorithm):
+    X = form(blobs(200, 3))
+    assert_array_equal(*(HDBSCAN(metric="cosine", algorithm=name).fit_predict(X) for name in (algorithm, "auto")))
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+def test_a_metrics_scales_are_estimated_from_the_fitted_rows(metric):
+    X = blobs(200, 3)
+    scales = {"V": X.var(axis=0, ddof=1)} if metric == "seuclidean" else {"VI": np.linalg.inv(np.cov(X.T))}
+    distances, _ = NearestNeighbors(metric=metric).fit(X).kneighbors(X[:9] + 1)
+    assert_allclose(distances, np.sort(cdist(X[:9] + 1, X, metric, **scales))[:, :5], rtol=1e-12)

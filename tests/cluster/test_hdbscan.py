@@ -124,6 +124,13 @@ def test_a_cut_gives_dbscans_core_rows():
     assert adjusted_rand_score(cut[cores], flat.labels_[cores]) == 1
 
 
+def test_a_spoiled_tree_is_not_cut():
+    model = HDBSCAN().fit(blobs(50, 2))
+    model.single_linkage_tree_[3, 0] = 1e9
+    with pytest.raises(ValueError, match="single_linkage_tree_"):
+        model.dbscan_clustering(1.0)
+
+
 def test_the_tree_stays_minimal_when_ties_are_too_many_to_keep(monkeypatch):
     monkeypatch.setattr(_outgoing, "TIED_EDGES", 0)
     for X in np.eye(150), blobs(600, 2):

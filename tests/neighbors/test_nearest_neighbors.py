@@ -277,6 +277,8 @@ def test_results_that_cannot_fit_are_refused():
         model.radius_neighbors(radius=0.5)
     with pytest.raises(MemoryError, match=r"GB.*fewer rows"):
         model.kneighbors(n_neighbors=900_000)
+    with pytest.raises(MemoryError, match=r"GB.*smaller radius"):
+        NearestNeighbors().fit(np.zeros((1_000_000, 1))).radius_neighbors()
 
 
 @pytest.mark.parametrize(

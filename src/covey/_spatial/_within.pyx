@@ -55,8 +55,8 @@ cdef class Counter(Ball):
                 row = copy_after(self.next_copy, row)
 
 
-def count_within(Search search, Rows queries, radii, chosen):
-    """Return how many rows lie within the radii of the `chosen` queries, in all."""
+def count_within(Search search, Rows queries, radii, chosen=None):
+    """Return how many rows lie within the radii of the queries, or the `chosen` ones, in all."""
     cdef Counter counter = Counter(search, queries is None, radii)
     counter.ignores_values = True
     search.scan(counter, queries, chosen)

@@ -110,13 +110,7 @@ class NeighbourIndex:
         search, embedded = self._plan(queries)
         if embedded is None and len(radii) > 1:  # copies of a row may have different radii
             embedded = self.points
-        count, size = search.n if embedded is None else embedded.n, 28 if with_distances else 12
-        if count * self.n * size > 1e9 and count * self.n * size > memory_limit():
-            sample = np.unique(np.random.default_rng(0).integers(count, size=256))
-            pairs = count_within(search, embedded, radii, sample) * (count // len(sample))
-            require_memory(
-                size * pairs, f"About {pairs:,} neighbours", "Use a smaller radius, or fewer rows at a time."
-            )
+        _require_room(search, self.points if embedded is None else embedded, radii, 28 if with_distances else 12)
         return rows_within(search, embedded, radii, queries is None, with_distances, by_distance)
 
     def _plan(self, queries: Rows | None) -> tuple[Search, Rows | None]:
@@ -208,6 +202,17 @@ class NeighbourIndex:
             return tiles_between(queries, points, metric, space.params, width)
 
         return TileSearch(points, copies, tiles, "euclidean" if squares else None, 1, None)
+
+
+def _require_room(search: Search, queries: Rows, radii: Floats, pair_bytes: int) -> None:
+    """Refuse lists that a sample of the queries shows to be too long for memory."""
+    at_worst = queries.n * search.copies.n_rows * pair_bytes
+    if at_worst > 1e9 and at_worst > memory_limit():
+        sample = np.random.default_rng(0).integers(queries.n, size=256)
+        pairs = count_within(search, queries.subset(sample), radii[sample % len(radii)]) * queries.n // len(sample)
+        require_memory(
+            pair_bytes * pairs, f"About {pairs:,} neighbours", "Use a smaller radius, or fewer rows at a time."
+        )
 
 
 def _has_zero_rows(rows: Rows) -> bool:

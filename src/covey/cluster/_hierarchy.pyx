@@ -48,6 +48,9 @@ def cut_linkage(const double[:, ::1] linkage, double height, Index smallest):
     scikit-learn numbers them by the row that a union by rank leaves as the root, so that row is followed here.
     """
     cdef Index n = linkage.shape[0] + 1, n_below = np.searchsorted(linkage[:, 2], height), i, left, right
+    children = np.asarray(linkage)[:, :2]
+    if linkage.shape[1] != 4 or not ((0 <= children) & (children < np.arange(n, 2 * n - 1)[:, None])).all():
+        raise ValueError("single_linkage_tree_ is not a tree of merges.")
     leaders = np.arange(n + n_below, dtype=np.intp)
     cdef Index[::1] leader = leaders
     cdef uint8_t[::1] ranks = np.zeros(n + n_below, np.uint8)

@@ -16,7 +16,7 @@ from covey.cluster._prim import is_symmetric, prim_on_edges, prim_on_matrix
 
 Edges = tuple[Labels, Labels, Floats]  # sources, targets and weights
 
-_FROM_A_MATRIX = ("correlation", "cosine", "matching", "nan_euclidean", "precomputed", "sqeuclidean", "yule")
+_FROM_A_MATRIX = ("correlation", "cosine", "matching", "nan_euclidean", "precomputed", "pyfunc", "sqeuclidean", "yule")
 _ASYMMETRIC = "Precomputed distances must be symmetric; X differs from its transpose."
 
 
