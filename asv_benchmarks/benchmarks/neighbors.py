@@ -5,11 +5,13 @@ from .common import _Call, lookup
 
 class _Searches(_Call):
     most_rows = 20_000  # scikit-learn's time is quadratic on the wide data
+    threaded = True
 
     def prepare(self, library):
         self.X = self.X[np.random.default_rng(0).permutation(self.X.shape[0])[: self.most_rows]]
         self.metric = "euclidean" if isinstance(self.X, np.ndarray) else "cosine"
-        self.model = lookup(library, self.estimator)(metric=self.metric, n_jobs=-1, **self.options())
+        n_jobs = -1 if self.threaded and self.X.shape[0] > 1000 else None  # whichever scikit-learn is quicker with
+        self.model = lookup(library, self.estimator)(metric=self.metric, n_jobs=n_jobs, **self.options())
         return self.use
 
     def options(self):
@@ -36,10 +38,13 @@ class KNeighbors(_Searches):
 class KNeighborsOneRow(KNeighbors):
     """`NearestNeighbors.kneighbors`, one row"""
 
+    threaded = False
+
     def prepare(self, library):
         use = super().prepare(library)
         self.row = self.X[:1].copy()
         self.model.fit(self.X).kneighbors(self.X[:1000].copy())  # as in a service that has been running
+        use()
         return use
 
     def use(self):

@@ -24,7 +24,7 @@ cdef class Tree(Arena):
     cdef const int32_t* due
 
     cdef void split(self, int32_t node) noexcept nogil
-    cdef int32_t widest_column(self, const int32_t* rows, Index count, double* mean) noexcept nogil
+    cdef int32_t widest_column(self, const int32_t* rows, Index count, int32_t preferred, double* mean) noexcept nogil
     cdef void grow(self, int32_t node) noexcept nogil
     cdef void locate(self, const RowView* view, int64_t* rows, Index count) noexcept nogil
 

@@ -5,6 +5,7 @@ A point's number is its place in that order, so leaf `i` holds the points from `
 
 cimport cython
 
+from covey._core._builtins cimport prefetch
 from covey._core._pool cimport ceil_div, parallel, threads_for
 from covey._core._rows cimport Rows, dense_value, read_row
 from covey._simd._dispatch cimport LEAF, NARROW, simd
@@ -13,12 +14,17 @@ from covey._spatial._select cimport settle
 import numpy as np
 
 cdef Index MOST_PER_TASK = 4096  # leaves; their rows then stay in the cache down the levels
+cdef Index CACHED_ROWS = 1 << 14  # a node with no more is still in the cache from the level above
+cdef Index AHEAD = 48
 cdef Index SMALLEST_SHARE = 16  # a child gets at least one in so many leaves, which bounds the depth
 
 
 cdef void read_column(RowView view, const int32_t* rows, Index count, Index column, double* out) noexcept nogil:
     cdef Index i
-    for i in range(count):
+    for i in range(count - AHEAD if count > CACHED_ROWS else 0):
+        prefetch(view.data + rows[i + AHEAD] * view.row_stride + column * view.column_stride)
+        out[i] = dense_value(&view, rows[i], column)
+    for i in range(count - AHEAD if count > CACHED_ROWS else 0, count):
         out[i] = dense_value(&view, rows[i], column)
     for i in range(count if view.factors else 0):
         out[i] *= view.factors[rows[i]]
@@ -44,7 +50,7 @@ cdef class Tree(Arena):
         self.n_leaves = ceil_div(self.n, LEAF)
         self.n_nodes = 2 * self.n_leaves - 1
         self.nodes = <Node*>self.take(self.n_nodes, sizeof(Node))
-        self.nodes[0] = Node(0, <int32_t>self.n_leaves, 0, 0, 0)
+        self.nodes[0] = Node(0, <int32_t>self.n_leaves, 0, -1, 0)
         cdef double[::1] keys = np.empty(self.n)
         cdef int32_t[::1] due
         self.keys = &keys[0]
@@ -70,8 +76,10 @@ cdef class Tree(Arena):
         cdef int32_t* rows = self.rows + start
         cdef double* keys = self.keys + start
         cdef double mean
-        own.column = self.widest_column(rows, count, &mean)
-        read_column(self.view, rows, count, own.column, keys)
+        cdef int32_t at_hand = own.column  # the parent's, whose keys have come along with the rows
+        own.column = self.widest_column(rows, count, at_hand if count > CACHED_ROWS else -1, &mean)
+        if own.column != at_hand:
+            read_column(self.view, rows, count, own.column, keys)
         cdef Index below = simd.split_below(keys, rows, count, mean) if own.size > 2 else 0
         cdef Index fewest = ceil_div(own.size, SMALLEST_SHARE)
         cdef int32_t left = <int32_t>min(max((below + LEAF // 2) // LEAF, fewest), own.size - fewest)
@@ -81,21 +89,29 @@ cdef class Tree(Arena):
         else:
             settle(keys + below, rows + below, count - below, place - below, place - below + 1, NULL)
         own.cut, own.right = keys[place], node + 2 * left
-        self.nodes[node + 1] = Node(own.first, left, 0, 0, 0)
-        self.nodes[own.right] = Node(own.first + left, own.size - left, 0, 0, 0)
+        self.nodes[node + 1] = Node(own.first, left, 0, own.column, 0)
+        self.nodes[own.right] = Node(own.first + left, own.size - left, 0, own.column, 0)
 
-    cdef int32_t widest_column(self, const int32_t* rows, Index count, double* mean) noexcept nogil:
-        """The column of greatest variance in a sample, and its mean there."""
+    cdef int32_t widest_column(self, const int32_t* rows, Index count, int32_t preferred, double* mean) noexcept nogil:
+        """The column of greatest variance in a sample, and its mean there.
+
+        A `preferred` one is taken unless it is much narrower: reading a column out of cache is the build's main cost.
+        """
         cdef double[NARROW] origin, sums, squares
-        cdef Index size = min(count // 4, 32 + count // 64, 1024), best = 0, i
+        cdef Index size = min(count // 4, 32 + count // 64, 256), step = count // size, best = 0, i
         read_row(&self.view, rows[0], origin)
         for i in range(NARROW):
             sums[i] = squares[i] = 0
+        cdef const int32_t* sample = rows + step // 2
         for i in range(size):
-            simd.moments(&self.view, rows[(2 * i + 1) * count // (2 * size)], 1, origin, sums, squares)
+            prefetch(self.view.data + sample[i * step] * self.view.row_stride)
+        for i in range(size):
+            simd.moments(&self.view, sample[i * step], 1, origin, sums, squares)
         for i in range(self.columns):
             squares[i] -= sums[i] * (sums[i] / size)
             best = i if squares[i] > squares[best] else best
+        if preferred >= 0 and 20 * squares[preferred] > squares[best]:
+            best = preferred
         mean[0] = origin[best] + sums[best] / size
         return <int32_t>best
 

@@ -9,6 +9,7 @@ from cython cimport floating
 from libc.math cimport INFINITY, ldexp, pow, sqrt
 from libc.stdint cimport int32_t
 
+from covey._core._builtins cimport prefetch
 from covey._core._pool cimport ceil_div, parallel, threads_for
 from covey._simd._dispatch cimport LARGEST_GAP, LEAF, NARROW, OF_GAPS, OF_POWERS, OF_PRODUCTS, OF_SQUARES, simd
 from covey._spatial._centres cimport scale_for
@@ -151,11 +152,13 @@ cdef class Keys(Arena):
 
     cdef void pack_leaf(self, int node) noexcept nogil:
         cdef Index[LEAF] rows
-        cdef Index leaf = self.tree.nodes[node].first, i
+        cdef Index leaf = self.tree.nodes[node].first, coming, i
         cdef char* keys = self.leaves + leaf * self.leaf_bytes
         cdef char* box = self.boxes + node * self.box_bytes
         for i in range(LEAF):
             rows[i] = self.tree.rows[min(leaf * LEAF + i, self.tree.n - 1)]
+            coming = self.tree.rows[min((leaf + 1) * LEAF + i, self.tree.n - 1)]
+            prefetch(self.source.data + coming * self.source.row_stride)
         self.pack(&self.source, rows, LEAF, keys, self.norms_of(leaf))
         if self.exact:
             bound_leaf(<double*>keys, self.columns, self.tree.columns, simd.panel64, <double*>box)

@@ -164,7 +164,7 @@ def _cluster(
     labels <<= 1  # both go back to the rows in one pass, since each step of it misses the cache
     labels |= is_core
     both = search.by_row(labels)
-    return np.right_shift(both, 1, dtype=np.intp), np.flatnonzero((both & 1).astype(bool))
+    return np.right_shift(both, 1, dtype=np.intp), np.flatnonzero((both.astype(np.uint8) & 1).view(bool))
 
 
 def _by_lists(

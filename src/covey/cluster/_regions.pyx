@@ -216,9 +216,10 @@ cdef numbered(Search search, int32_t[::1] parents, const Index[::1] cores):
                 count += 1
             label = labels[point] = labels[parents[point]]
             lowest_rows[label] = min(lowest_rows[label], search.rows[point])
-    numbers = np.full(count + 1, -1, np.int32)
-    numbers[np.argsort(lowest[:count])] = np.arange(count)
-    return numbers.take(result)
+    cdef const Index[::1] numbers = np.argsort(np.argsort(lowest[:count]))
+    for i in range(cores.shape[0]):
+        labels[cores[i]] = <int32_t>numbers[labels[cores[i]]]
+    return result
 
 
 def label_by_search(Search search, double eps, weights, int64_t needed):
