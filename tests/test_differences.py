@@ -178,6 +178,8 @@ def test_tied_and_unsorted_neighbours_go_by_row():
 def test_a_computed_radius_keeps_the_row_at_that_distance():
     assert np.sqrt(3) ** 2 < 3
     assert_array_equal(DBSCAN(np.sqrt(3), min_samples=2).fit_predict([[0, 0, 0], [1, 1, 1]]), [0, 0])
+    unit = 2.0**100
+    assert_array_equal(DBSCAN(np.sqrt(3) * unit, min_samples=2).fit_predict([[0, 0, 0], [unit] * 3]), [0, 0])
 
 
 def test_weights_that_sum_to_min_samples_but_for_rounding():

@@ -22,10 +22,11 @@ cdef double value_within(Form form, double radius) noexcept nogil:
     """The greatest value that lies within `radius`.
 
     A radius that was computed, such as a distance or the root of 3, takes in all whose distance rounds to it.
-    One of a few decimal places is only squared, as scikit-learn does, which settles ties in decimal data alike.
+    One of a few decimal digits is only squared, as scikit-learn does, which settles ties in decimal data alike.
     """
     cdef double value = value_of(form, radius), step
-    if not 0 < value < INFINITY or form.shape == ROOT and nearbyint(radius * 1e6) / 1e6 == radius:
+    cdef bint typed = radius < 1e6 and nearbyint(radius * 1e6) / 1e6 == radius
+    if not 0 < value < INFINITY or form.shape == ROOT and typed:
         return value
     cdef double low = value * (1 - 1e-12), high = value * (1 + 1e-12)
     while nextafter(low, INFINITY) < high:

@@ -174,4 +174,4 @@ def _k_distances(index: NeighbourIndex, distances: Floats, neighbours: Indices) 
 def _guard_for(k_distances: Floats) -> float:
     sample = np.sort(k_distances[:: 1 + len(k_distances) // 1024])
     typical = sample[len(sample) // 2]
-    return 1e-14 * typical if 0 < typical < _TINY_UNITS else _GUARD
+    return 0.0 if 0 < typical < _TINY_UNITS else _GUARD
