@@ -6,8 +6,12 @@ cd "$(dirname "$0")/.."
 if [ "$(python -c 'from covey._simd._dispatch import supported; print(supported()[-1])')" = avx2 ]; then
   folder=$(mktemp -d)
   trap 'rm -rf "$folder"' EXIT
-  CXXFLAGS="-include $PWD/ci/wide_vectors.h" python -m pip install -q --no-deps --target "$folder" . \
-    -Csetup-args=-Doptimization=1
+  # Only one module holds vector code, so a copy of the installed package gets that one built anew.
+  python -m pip install -q meson ninja Cython
+  CXXFLAGS="-include $PWD/ci/wide_vectors.h" meson setup -Doptimization=1 "$folder/build" >/dev/null
+  ninja -C "$folder/build" --quiet src/covey/_dispatch.abi3.so
+  cp -r "$(python -c 'import covey; print(*covey.__path__)')" "$folder"
+  cp "$folder/build/src/covey/_dispatch.abi3.so" "$folder/covey/_simd"
   COVEY_SIMD=emulated PYTHONPATH=$folder python -m pytest -q \
     tests/cluster tests/metrics tests/neighbors tests/test_differences.py tests/contract/test_inputs.py
 fi
