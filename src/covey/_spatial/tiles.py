@@ -61,13 +61,10 @@ def _ratio_tiles(rows: Rows, others: Rows, metric: str, width: int) -> Tiles:
 def _scipy_tiles(rows: Rows, others: Rows, metric: str, params: Params, width: int, halve: bool) -> Tiles:
     name = "cityblock" if metric == "manhattan" else metric
 
-    def block(source: Rows, ids: Indices) -> Floats:
-        return source.dense(ids)
-
     def tile(ids: Indices, held: Indices) -> Floats:
         if halve and np.array_equal(ids, held):
-            return squareform(pdist(block(rows, ids), name, **params))
-        return cdist(block(rows, ids), block(others, held), name, **params)
+            return squareform(pdist(rows.dense(ids), name, **params))
+        return cdist(rows.dense(ids), others.dense(held), name, **params)
 
     return FunctionTiles(tile, rows.n, width, 50 + rows.d * (40 if metric == "minkowski" else 4))
 

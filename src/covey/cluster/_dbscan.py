@@ -22,6 +22,7 @@ from covey._spatial.metrics import Metric, Params
 from covey.cluster._regions import label_by_graph, label_by_search
 
 _LISTED_PAIRS = 48  # for each point, on average; more are not stored
+_SAMPLE = 32  # points
 
 
 @public
@@ -172,9 +173,11 @@ def _by_lists(
 ) -> tuple[Labels, NDArray[np.bool_]] | None:
     """Where a scan is slow, one is enough if its pairs fit in linear memory. Given distances' always do."""
     given = index.metric == "precomputed"
-    most, sample = _LISTED_PAIRS * search.n + 100_000, np.arange(0, search.n, 1 + search.n // 32)
-    if not given and search.n > 4000 and count_within(search, None, np.array([eps]), sample) * search.n > 48 * most:
-        return None
+    most = _LISTED_PAIRS * search.n + 100_000
+    if not given and search.n > 4000:  # a sample shows when listing is hopeless
+        sample = np.arange(0, search.n, 1 + search.n // _SAMPLE)
+        if count_within(search, None, np.array([eps]), sample) * search.n / _SAMPLE > 1.5 * most:
+            return None
     graph = points_within(search, eps, 0 if given else most)
     if graph is None:
         return None
