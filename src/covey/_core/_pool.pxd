@@ -4,6 +4,7 @@ ctypedef void (*Task)(void* job, Index index, int worker) noexcept nogil
 
 cdef int threads_for(double work) noexcept nogil
 cdef int parallel(Task task, void* job, Index count, int threads) except -1
+cdef void parallel_step(Task task, void* job, Index count, int threads) noexcept nogil
 
 
 cdef inline Index ceil_div(Index total, Index size) noexcept nogil:

@@ -79,3 +79,8 @@ cdef int parallel(Task task, void* job, Index count, int threads) except -1:
     with nogil:
         finished = run_tasks(task, job, count, threads, interrupted if main else never)
     return PyErr_CheckSignals() if finished else -1  # for loops of jobs too short to be polled
+
+
+cdef void parallel_step(Task task, void* job, Index count, int threads) noexcept nogil:
+    """Like `parallel`, for one brief step of a loop that runs without the GIL and looks for Ctrl-C itself."""
+    run_tasks(task, job, count, threads, never)

@@ -1,11 +1,18 @@
-"""Names for the kinds of array that pass between Python and the kernels."""
+"""Names for the kinds of array that pass between users, Python and the kernels."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, csr_matrix
+from sklearn import get_config
 
 Data = Any  # what users hold: an array, a list, a data frame or a sparse matrix
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 Labels = NDArray[np.int32]
+
+
+def csr_type() -> Any:
+    """Return the class in which scikit-learn is set to give sparse results."""
+    return csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix

@@ -7,10 +7,12 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar, cast
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import NotFittedError
 
+from covey._core.arrays import Floats
 from covey._core.params import Constraint, check_params
 from covey._core.progress import has_callbacks
 
@@ -29,6 +31,21 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
     def _require_fitted(self, attribute: str) -> None:
         if not hasattr(self, attribute):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+
+    def _round(self, dtype: np.dtype[Any], *names: str) -> None:
+        """Give these float64 attributes the type of the input, and keep their digits for `_precise`."""
+        self._unrounded = {name: getattr(self, name) for name in names if dtype == np.float32}
+        with np.errstate(over="ignore"):
+            vars(self).update({name: value.astype(dtype) for name, value in self._unrounded.items()})
+
+    def _precise(self, name: str) -> Floats:
+        """Return a fitted attribute in float64: as it was before `_round`, unless a user has changed it."""
+        value, unrounded = getattr(self, name), vars(self).get("_unrounded", {}).get(name)
+        if unrounded is not None:
+            with np.errstate(over="ignore"):
+                if np.array_equal(value, unrounded.astype(np.float32)):
+                    return unrounded
+        return np.asarray(value, np.float64)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_covey_format": PICKLE_FORMAT}

@@ -29,7 +29,7 @@ class Constraint:
         return Constraint(f"{self.description} or {other.description}", lambda v: first(v) or second(v))
 
 
-def integer(low: int, high: float = math.inf) -> Constraint:
+def integer(low: float, high: float = math.inf) -> Constraint:
     span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
     return Constraint(f"an integer {span}", lambda v: isinstance(v, _INTEGERS) and low <= v <= high)
 
@@ -51,6 +51,13 @@ def one_of(*options: str) -> Constraint:
     return Constraint(f"one of {', '.join(map(repr, options))}", lambda v: isinstance(v, str) and v in options)
 
 
+def estimator_with(*methods: str) -> Constraint:
+    return Constraint(
+        f"an estimator with {', '.join(methods)}",
+        lambda v: not isinstance(v, type) and all(hasattr(v, name) for name in ("get_params", *methods)),
+    )
+
+
 def _is_array_like(value: Any) -> bool:
     return not np.isscalar(value) and any(hasattr(value, name) for name in ("__len__", "shape", "__array__"))
 
@@ -60,6 +67,7 @@ BOOLEAN = Constraint("a bool", lambda v: isinstance(v, (bool, np.bool_)))
 CALLABLE = Constraint("a callable", callable)
 ARRAY_LIKE = Constraint("an array", _is_array_like)
 DICT = Constraint("a dict", lambda v: isinstance(v, dict))
+POSITIVE = interval(0, math.inf, "neither")
 N_JOBS = NONE | Constraint("an integer other than 0", lambda v: isinstance(v, _INTEGERS) and v != 0)
 VERBOSE = integer(0) | BOOLEAN
 RANDOM_STATE = (

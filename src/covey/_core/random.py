@@ -42,12 +42,12 @@ class RowSampler:
 
     def __init__(self, n: int, weights: Floats | None) -> None:
         self._uniform = weights is None
-        self._ends = probabilities(n, weights)
-        self._ends.cumsum(out=self._ends)
-        self._ends /= self._ends[-1]
+        self.ends = probabilities(n, weights)
+        self.ends.cumsum(out=self.ends)
+        self.ends /= self.ends[-1]
 
     def draw(self, stream: RandomState, size: int) -> Indices:
-        ends, points = self._ends, stream.random_sample(size)
+        ends, points = self.ends, stream.random_sample(size)
         if not self._uniform or size < 64:
             return ends.searchsorted(points, side="right")
         # Equal weights put a point in row n * point, unless rounding moved that row's ends.

@@ -27,12 +27,14 @@ def check_rows(
     allow_infinity: bool = False,
     keep_numbers: bool = False,
     any_order: bool = False,
+    sparse: str | None = "csr",
 ) -> Rows:
     """Return X as finite rows, copying only to change its type.
 
     Given an estimator, record X's columns on it (`reset`) or compare them with those recorded.
     With `keep_numbers`, the result's `numbers` are X in its own type, such as integers.
     With `any_order`, the columns of sparse rows are left unsorted.
+    Sparse X is refused if `sparse` is None, and comes back transposed if it is "csc".
     """
     if isinstance(X, Rows):
         return X
@@ -44,7 +46,7 @@ def check_rows(
         X = values
     else:
         dtype = "numeric" if keep_numbers else [np.float64, np.float32]
-        options = {"accept_sparse": "csr", "dtype": dtype, "ensure_all_finite": False}
+        options = {"accept_sparse": sparse or False, "dtype": dtype, "ensure_all_finite": False}
         if estimator is None:
             X = _tidy(check_array(X, input_name=name, **options), any_order)
         else:
@@ -90,10 +92,16 @@ def _is_small_known_frame(X: Data, estimator: Any) -> bool:
 def _tidy(X: Data, any_order: bool) -> Data:
     if isinstance(X, np.ndarray):
         return np.require(X, X.dtype.newbyteorder("="), ["A"])
+    X = X.T if X.format == "csc" else X
     if not is_canonical(X, any_order):
         X = type(X)((X.data, X.indices, X.indptr), shape=X.shape, copy=True)
         X.sum_duplicates()
     return X
+
+
+def check_enough_rows(rows: Rows, least: int, purpose: str) -> None:
+    if rows.n < least:
+        raise ValueError(f"X has n_samples={rows.n}, too few rows for {purpose}.")
 
 
 def check_weights(sample_weight: Data, n_rows: int, *, allow_negative: bool = False) -> Floats | None:

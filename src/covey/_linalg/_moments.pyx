@@ -91,13 +91,18 @@ def group_means(Rows rows, const int32_t[::1] groups, Index k, weights=None):
     return means, totals
 
 
-def column_variances(Rows rows):
-    """Return the variance of each column, taken about the first row so that an offset costs no digits."""
-    result = np.empty(rows.d)
-    cdef double[::1] out = result
+def column_moments(Rows rows):
+    """Return each column's mean and variance, taken about the first row so that an offset costs no digits."""
+    means, variances = np.empty(rows.d), np.empty(rows.d)
+    cdef double[::1] origin = means, out = variances
     cdef Index j
-    read_row(&rows.view, 0, &out[0])
-    cdef const double[:, :] totals = sparse_moments(rows, out) if rows.sparse else dense_moments(rows, out)
+    read_row(&rows.view, 0, &origin[0])
+    cdef const double[:, :] totals = sparse_moments(rows, origin) if rows.sparse else dense_moments(rows, origin)
     for j in range(rows.d):
         out[j] = max(0.0, totals[1, j] / rows.n - (totals[0, j] / rows.n) ** 2)
-    return result
+        origin[j] += totals[0, j] / rows.n
+    return means, variances
+
+
+def column_variances(Rows rows):
+    return column_moments(rows)[1]

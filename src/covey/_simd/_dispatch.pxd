@@ -44,7 +44,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         Index place
 
     enum TileMetric:
-        SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN
+        SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN, PRODUCT
 
     enum:
         TALLEST_TILE
@@ -88,6 +88,62 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         Lanes (*leaf)(const Group*, Lanes, const Group*, Hits*) noexcept nogil
         Lanes (*leaf_both_ways)(const Group*, Lanes, const Group*, Hits*) noexcept nogil
 
+    enum:
+        BLOCK, FEW_COLUMNS
+
+    struct Lines:
+        double* values
+        Index k, count, stride
+
+    enum Shape:
+        ROUND, DIAGONAL, TRIANGULAR
+
+    struct Gaussians:
+        Shape shape
+        Index k, d
+        const double* means
+        const double* factors
+        const double* offsets
+        const double* scales
+        Index factor_stride
+
+    enum Order:
+        MEANS, SQUARES, PRODUCTS
+
+    struct Moments:
+        Order order
+        Index d
+        const double* pivots
+        double* sums
+
+    enum KernelKind:
+        LINEAR, POLYNOMIAL, RADIAL, SIGMOID
+
+    struct KernelFunction:
+        KernelKind kind
+        double gamma, coef0
+        Index degree
+        bool rounded
+        double shift, scale
+
+    struct Variables:
+        double* gradient
+        const double* diagonal
+        const float* states
+
+    const double FLATTEST
+
+    struct Pick:
+        double value
+        Index place
+        double steepest
+
+    enum:
+        SLICE
+
+    struct Cut:
+        uint32_t set, arrival
+
     cppclass Kernels:
         const char* name
         int panel32, panel64
@@ -126,6 +182,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         void tile(const Tile*, TileMetric) const
         bool gram_tile(const Tile*, bool, bool, double, double*) const
         void add_rows(const double*, Index, Index, Index, double*, double*) const
+        double dot(const double*, const double*, Index) const
 
         TreeTests tree_tests(Sum, bool, Index) const
         void project(const Tile*, float*) const
@@ -137,7 +194,26 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         void sort_few(double*, int32_t*, Index, const int32_t*) const
         Index next_within(const double*, Index, Index, double, double*, Lanes*) const
 
+        void gaussian_lines(const Gaussians*, const double*, const Lines*) const
+        void whiten(const double*, Index, Index, const double*, const double*, double*) const
+        void share_out(const Lines*, const double*, const double*, double*, double*) const
+        void highest_lines(const Lines*, int64_t*) const
+
+        void add_panels(const Moments*, const double*, const Lines*) const
+        void add_weighted_rows(const Moments*, const double*, const Lines*, double*) const
+        void subtract_rows(const double*, const double*, Index, Index, Index, double*) const
+
+        void apply_kernel(const KernelFunction*, double*, Index) const
+
+        Pick descend(const Variables*, Index, Index, const float*, double, const float*, double) const
+        Pick choose_partner(const Variables*, Index, Index, const float*, double, double) const
+
+        void unite_sets(uint8_t*, Index) const
+        void path_codes(const uint8_t*, const Cut*, const uint8_t*, uint8_t*) const
+
     Index sum_size(Index d)
+    Index record_width(Index d)
+    Index record_size(Order order, Index d)
     const Kernels* supported_kernels(int position)
 
 

@@ -12,6 +12,8 @@ namespace covey {
 namespace {
 #include "vector.h"
 
+#include "exponent.h"
+#include "listing.h"
 #include "reader.h"
 #include "sweep.h"
 
@@ -26,6 +28,12 @@ namespace {
 
 #include "measure.h"
 #include "quantised.h"
+
+#include "gaussian.h"
+#include "scatter.h"
+#include "similarity.h"
+#include "slices.h"
+#include "smo.h"
 }  // namespace
 
 extern const Kernels COVEY_TABLE = {
@@ -35,10 +43,15 @@ extern const Kernels COVEY_TABLE = {
     nearest, gains,
     quantise, nearest_in_group, rounded_squares,
     loosen, loosen_groups, list_changes,
-    tile, gram_tile, add_rows,
+    tile, gram_tile, add_rows, dot,
     tree_tests, project,
     measure, estimate,
     split_below, sort_few, next_within,
+    gaussian_lines, whiten, share_out, highest_lines,
+    add_panels, add_weighted_rows, subtract_rows,
+    apply_kernel,
+    descend, choose_partner,
+    unite_sets, path_codes,
 };
 
 }  // namespace covey

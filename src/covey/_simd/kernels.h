@@ -66,7 +66,7 @@ struct Ranking {
 };
 
 enum TileMetric {
-    SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN
+    SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN, PRODUCT
 };
 
 enum { TALLEST_TILE = 24 };
@@ -121,6 +121,76 @@ struct TreeTests {
 // The first eight hold the weight and the count of rows that have any; the columns follow.
 static inline Index sum_size(Index d) { return 8 + (d + 3) / 4 * 8; }
 
+enum {
+    BLOCK = 256,      // the most rows in a line
+    FEW_COLUMNS = 4,  // the most that `add_panels` takes
+};
+
+// A value for each of `count` rows under each of `k` components, written in whole panels.
+struct Lines {
+    double* values;
+    Index k, count, stride;
+};
+
+// What whitens a Gaussian: nothing, a factor for each column, or a lower triangular matrix.
+enum Shape { ROUND, DIAGONAL, TRIANGULAR };
+
+struct Gaussians {
+    Shape shape;
+    Index k, d;
+    const double *means, *factors, *offsets, *scales;
+    Index factor_stride;  // between triangular factors
+};
+
+// What is summed beside the weights and the rows: nothing, the squares, or all products of two columns.
+enum Order { MEANS, SQUARES, PRODUCTS };
+
+// A record for each line, in rows of `record_width`: the weight, the sums, then any squares or products.
+struct Moments {
+    Order order;
+    Index d;
+    const double* pivots;  // as wide as a record, and padded with zeros
+    double* sums;
+};
+
+// An odd number of cache lines, if there are many, so that rows fall in different cache sets.
+static inline Index record_width(Index d) { return (d + 7) / 8 * 8 | (d > 32 ? 8 : 0); }
+static inline Index record_size(Order order, Index d) {
+    return record_width(d) * (2 + (order == PRODUCTS ? (d + 3) / 4 * 4 : order == SQUARES));
+}
+
+enum KernelKind { LINEAR, POLYNOMIAL, RADIAL, SIGMOID };
+
+struct KernelFunction {
+    KernelKind kind;
+    double gamma, coef0;
+    Index degree;
+    bool rounded;  // gives (value - shift) * scale, to the nearest float32
+    double shift, scale;
+};
+
+// The variables of a quadratic programme. A state is -1 at the lower bound, 1 at the upper and else 0.
+struct Variables {
+    double* gradient;
+    const double* diagonal;
+    const float* states;
+};
+
+constexpr double FLATTEST = 1e-12;  // stands for a curvature that is not positive
+
+struct Pick {
+    double value;
+    Index place;      // -1 if there is none
+    double steepest;  // the greatest gradient among the variables that can fall
+};
+
+enum { SLICE = 256 };  // rows in a set
+
+// A node of a tree: the set of rows beyond its limit, and the number of the set that arrives at it.
+struct Cut {
+    uint32_t set, arrival;
+};
+
 // Each function is described beside its definition.
 struct Kernels {
     const char* name;
@@ -173,6 +243,7 @@ struct Kernels {
     bool (*gram_tile)(const Tile*, bool single, bool root, double scale, double* limits);
     void (*add_rows)(const double* tile, Index n_rows, Index n_lanes, Index stride, double* lane_totals,
                      double* row_totals);
+    double (*dot)(const double* a, const double* b, Index count);
 
     // leaves.h
     TreeTests (*tree_tests)(Sum, bool single, Index columns);
@@ -186,6 +257,33 @@ struct Kernels {
     Index (*split_below)(double* keys, int32_t* items, Index count, double pivot);
     void (*sort_few)(double* keys, int32_t* items, Index count, const int32_t* breakers);
     Index (*next_within)(const double* values, Index first, Index count, double limit, double* run, Lanes*);
+
+    // gaussian.h
+    void (*gaussian_lines)(const Gaussians*, const double* panels, const Lines*);
+    void (*whiten)(const double* panels, Index count, Index d, const double* origin, const double* factor,
+                   double* out);
+    void (*share_out)(const Lines*, const double* weights, const double* cutoffs, double* densities,
+                      double* entropies);
+    void (*highest_lines)(const Lines*, int64_t* out);
+
+    // scatter.h
+    void (*add_panels)(const Moments*, const double* panels, const Lines*);
+    void (*add_weighted_rows)(const Moments*, const double* rows, const Lines*, double* room);
+    void (*subtract_rows)(const double* factors, const double* rows, Index stride, Index count, Index width,
+                          double* out);
+
+    // similarity.h
+    void (*apply_kernel)(const KernelFunction*, double* values, Index count);
+
+    // smo.h
+    Pick (*descend)(const Variables*, Index first, Index last, const float* row_a, double step_a,
+                    const float* row_b, double step_b);
+    Pick (*choose_partner)(const Variables*, Index first, Index last, const float* row, double slope,
+                           double diagonal);
+
+    // slices.h
+    void (*unite_sets)(uint8_t* sets, Index count);
+    void (*path_codes)(const uint8_t* sets, const Cut*, const uint8_t* widths, uint8_t* codes);
 };
 
 // The builds that this processor can run, slowest first; null past the last.

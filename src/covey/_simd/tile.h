@@ -103,7 +103,7 @@ void gapped_tile(const Tile tile, bool take_root) {
     });
 }
 
-// Distances by direct differences in float64.
+// Distances by direct differences in float64, or dot products.
 void tile(const Tile* tile, TileMetric metric) {
     const auto as_is = [](Doubles v) { return v; };
     const double d = tile->d;
@@ -116,6 +116,7 @@ void tile(const Tile* tile, TileMetric metric) {
         case CANBERRA: return direct_tile<RelativeDifference>(*tile, as_is);
         case GAPPED_SQEUCLIDEAN: return gapped_tile(*tile, false);
         case GAPPED_EUCLIDEAN: return gapped_tile(*tile, true);
+        case PRODUCT: return direct_tile<MinusProduct>(*tile, [](Doubles v) { return 0 - v; });
     }
 }
 
@@ -191,4 +192,16 @@ void add_rows(const double* tile, Index n_rows, Index n_lanes, Index stride, dou
             if (lane_totals) lane_totals[lane] += tile[row * stride + lane];
             row_totals[row] += tile[row * stride + lane];
         }
+}
+
+double dot(const double* a, const double* b, Index count) {
+    constexpr int N = LANES<double>;
+    Doubles sums[4] = {};
+    Index i = 0;
+    for (; i + 4 * N <= count; i += 4 * N)
+        UNROLL for (int v = 0; v < 4; ++v)
+            sums[v] = mul_add(load<Doubles>(a + i + v * N), load<Doubles>(b + i + v * N), sums[v]);
+    double sum = sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    for (; i < count; ++i) sum += a[i] * b[i];
+    return sum;
 }

@@ -12,6 +12,7 @@ from covey._simd._dispatch cimport (
     GAPPED_SQEUCLIDEAN,
     HAMMING,
     MANHATTAN,
+    PRODUCT,
     SQEUCLIDEAN,
     TALLEST_TILE,
     Frame,
@@ -33,6 +34,7 @@ DENSE_METRICS = {
     "canberra": CANBERRA,
     "nan_euclidean": GAPPED_EUCLIDEAN,
     "nan_sqeuclidean": GAPPED_SQEUCLIDEAN,
+    "product": PRODUCT,
 }
 
 # Euclidean tiles use dot products from so many columns on. With fewer, too many pairs are close.

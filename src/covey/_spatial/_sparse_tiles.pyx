@@ -25,7 +25,7 @@ cdef class SparseTiles(Tiles):
     """Distances from `rows` to at most `width` of `others` at a time. For the cosine, both are of unit length."""
 
     cdef Rows rows, others
-    cdef bint manhattan, root, cosine
+    cdef bint manhattan, root, cosine, product
     cdef SparseTiles holder  # whose held rows these tiles use for good, if any
     cdef double* sizes  # of the held rows
     # The held rows, column by column.
@@ -36,6 +36,7 @@ cdef class SparseTiles(Tiles):
     def __init__(self, Rows rows, Rows others, metric, Index width):
         self.rows, self.others = rows, others
         self.manhattan, self.root, self.cosine = metric == "manhattan", metric == "euclidean", metric == "cosine"
+        self.product = metric == "product"
         self.reserve(rows.n, 16, width, 4 + 2 * rows.width * others.width / rows.d)
         self.sizes = <double*>self.take(width, sizeof(double))
         self.columns = <Span*>self.zeros(rows.d, sizeof(Span))
@@ -103,6 +104,10 @@ cdef class SparseTiles(Tiles):
         cdef Index i, lane, width = self.n_held
         cdef const double* sizes = self.sizes
         cdef double size, unit = 0.5 if self.cosine else 1, doubts
+        if self.product:
+            for i in range(count):
+                self.overlaps(ids[i], out + i * self.stride)
+            return
         for i in range(count):
             size, doubts = self.size(&self.rows.view, ids[i]), 0
             self.overlaps(ids[i], out)

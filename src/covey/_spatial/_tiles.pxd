@@ -18,3 +18,7 @@ cdef class Tiles(Arena):
     cdef double* compute(self, const Index* ids, Index count, int worker) noexcept nogil
     cdef void fill(self, const Index* ids, Index count, int worker, double* out) noexcept nogil
     cdef int check(self) except -1
+
+
+cdef class DerivedTiles(Tiles):
+    cdef Tiles source

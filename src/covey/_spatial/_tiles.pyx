@@ -11,6 +11,7 @@ from libc.string cimport memcpy
 
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
 from covey._core._rows cimport Rows, count_from
+from covey._simd._dispatch cimport simd
 
 import numpy as np
 
@@ -47,24 +48,23 @@ cdef void fill_doubles(void* job, Index task, int worker) noexcept nogil:
 
 cdef struct Totals:
     void* tiles
+    const Index* ids
+    Index count, block
     const double* weights  # of the held rows
     double* out
 
 
 cdef void add_weighted(void* pointer, Index task, int worker) noexcept nogil:
     cdef Totals* job = <Totals*>pointer
-    cdef Index height = min((<Tiles>job.tiles).height, 256), stride = (<Tiles>job.tiles).stride, i, j
-    cdef Index count = min(height, (<Tiles>job.tiles).n - task * height)
-    cdef Index[256] ids
-    cdef double[256] totals
-    ids[0] = 0
-    count_from(task * height, count, ids)
-    cdef const double* tile = (<Tiles>job.tiles).compute(ids, count, worker)
-    memcpy(totals, job.out + task * height, count * sizeof(double))
-    for j in range((<Tiles>job.tiles).n_held):
+    cdef Index first = task * job.block, last = min(first + job.block, job.count), count, i
+    cdef Index stride = (<Tiles>job.tiles).stride, width = (<Tiles>job.tiles).n_held
+    cdef const double* tile
+    while first < last:
+        count = min((<Tiles>job.tiles).height, last - first)
+        tile = (<Tiles>job.tiles).compute(job.ids + first, count, worker)
         for i in range(count):
-            totals[i] += tile[i * stride + j] * job.weights[j]
-    memcpy(job.out + task * height, totals, count * sizeof(double))
+            job.out[first + i] += simd.dot(tile + i * stride, job.weights, width)
+        first += count
 
 
 cdef class Tiles(Arena):
@@ -106,25 +106,24 @@ cdef class Tiles(Arena):
         parallel(fill_singles if floating is float else fill_doubles, &job, ceil_div(self.n, job.block), self.threads)
         self.check()
 
-    def weighted_sums(self, const double[::1] weights):
-        """Return each row's sum of distances to the second set, which has these weights."""
-        result = np.zeros(self.n)
+    def weighted_sums(self, const double[::1] weights, ids=None):
+        """Return each row's weighted sum of distances to the second set, or to those `ids` of it."""
+        cdef const Index[::1] rows = np.arange(self.n, dtype=np.intp)
+        cdef const Index[::1] others = np.arange(weights.shape[0], dtype=np.intp) if ids is None else ids
+        result = np.zeros(rows.shape[0])
         cdef double[::1] out = result
-        cdef Index[::1] everyone = np.arange(weights.shape[0], dtype=np.intp)
-        cdef Totals job = Totals(<void*>self, NULL, &out[0])
-        cdef Index first
+        cdef Index block = round_up(1 + <Index>(1e5 / ((self.width + 8) * (self.cost + 1))), self.height), first
+        cdef Totals job = Totals(<void*>self, &rows[0], rows.shape[0], block, NULL, &out[0])
         for first in range(0, weights.shape[0], self.width):
-            self.hold(&everyone[first], min(self.width, weights.shape[0] - first))
+            self.hold(&others[first], min(self.width, weights.shape[0] - first))
             job.weights = &weights[first]
-            parallel(add_weighted, &job, ceil_div(self.n, min(self.height, 256)), self.threads)
+            parallel(add_weighted, &job, ceil_div(job.count, block), self.threads)
             self.check()
         return result
 
 
 cdef class DerivedTiles(Tiles):
     """A metric that is a function of another's distances."""
-
-    cdef Tiles source
 
     def __init__(self, Tiles source):
         self.source, self.room, self.threads, self.width = source, source.room, source.threads, source.width

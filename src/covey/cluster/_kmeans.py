@@ -10,7 +10,7 @@ from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats, Labels
 from covey._core.base import fit_method, public, warn
 from covey._core.params import ARRAY_LIKE, BOOLEAN, NONE, Constraint, check_params, one_of
-from covey._core.progress import Task, begin_fit
+from covey._core.progress import UNHEARD, Task, begin_fit
 from covey._core.random import Seed, random_stream
 from covey._core.validation import check_rows, check_weights
 from covey._linalg._moments import column_means
@@ -18,7 +18,7 @@ from covey._spatial._centres import CentreSearch
 from covey.cluster._assignment import clusters_in_use
 from covey.cluster._base_kmeans import BaseKMeans
 from covey.cluster._lloyd import Lloyd, Solution, unit_centres
-from covey.cluster._seeding import Init, given_centres, starting_centres
+from covey.cluster._seeding import Init, check_trainable, given_centres, starting_centres
 
 
 @public
@@ -124,16 +124,11 @@ class KMeans(BaseKMeans):
         n_starts = self._count_starts(when_random=10)
 
         task = begin_fit(self, X, y, sample_weight, n_starts)
-        best = self._best_run(rows, weights, n_starts, task)
+        best = self._best_run(rows, weights, n_starts, task, rows.dtype)
         if weights is not given_weights:
             best.labels[rows.factors == 0] = 0
             best.inertia += _weight_of_zero_rows(rows, given_weights)
-        found = clusters_in_use(best.labels, self.n_clusters)
-        if found < self.n_clusters:
-            warn(
-                f"Only {found} of the {self.n_clusters} clusters have rows. X may have too few distinct ones.",
-                ConvergenceWarning,
-            )
+        _warn_of_empty_clusters(best)
         self.__dict__.update(best.attributes())
         task.end(dict)
         return self
@@ -142,7 +137,7 @@ class KMeans(BaseKMeans):
     def _spherical(self) -> bool:
         return self.metric == "cosine"
 
-    def _best_run(self, rows: Rows, weights: Floats | None, n_starts: int, task: Task) -> Solution:
+    def _best_run(self, rows: Rows, weights: Floats | None, n_starts: int, task: Task, dtype: np.dtype) -> Solution:
         tol = self._absolute_tol(rows)
         best = None
         with random_stream(self.random_state) as stream:
@@ -151,7 +146,8 @@ class KMeans(BaseKMeans):
                 centres = self._start(rows, weights, stream)
                 if self.verbose:
                     print(f"Start {start + 1} of {n_starts}")
-                found = Lloyd(rows, weights, centres, self._spherical).run(self.max_iter, tol, run, bool(self.verbose))
+                lloyd = Lloyd(rows, weights, centres, self._spherical, dtype)
+                found = lloyd.run(self.max_iter, tol, run, bool(self.verbose))
                 # The same clusters under other numbers are no better, whatever rounding says.
                 if best is None or (found.inertia < best.inertia and not _same_clusters(found, best)):
                     best = found
@@ -199,6 +195,21 @@ class KMeans(BaseKMeans):
             distances *= 0.5
             distances[rows.factors == 0] = 1
         return distances
+
+
+def unrounded_kmeans(rows: Rows, weights: Floats | None, k: int, stream: RandomState) -> Solution:
+    """Return what `KMeans` finds from one start in the float64 copy of dense rows."""
+    rows = rows.in_row_order()
+    check_trainable(rows, weights, k)
+    best = KMeans(k, random_state=stream)._best_run(rows, weights, 1, UNHEARD, np.dtype(np.float64))
+    _warn_of_empty_clusters(best)
+    return best
+
+
+def _warn_of_empty_clusters(solution: Solution) -> None:
+    k = len(solution.centres)
+    if (found := clusters_in_use(solution.labels, k)) < k:
+        warn(f"Only {found} of the {k} clusters have rows. X may have too few distinct ones.", ConvergenceWarning)
 
 
 def _without_zero_rows(rows: Rows, weights: Floats | None) -> Floats | None:

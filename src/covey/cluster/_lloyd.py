@@ -19,7 +19,7 @@ from covey.cluster._yinyang import Yinyang
 
 @dataclass
 class Solution:
-    centres: Floats  # in the rows' dtype
+    centres: Floats
     labels: Labels
     inertia: float
     n_iter: int
@@ -36,7 +36,8 @@ class Solution:
 class Lloyd:
     """One run from `centres`, which it overwrites. With `spherical`, the centres are kept at unit length."""
 
-    def __init__(self, rows: Rows, weights: Floats | None, centres: Floats, spherical: bool) -> None:
+    def __init__(self, rows: Rows, weights: Floats | None, centres: Floats, spherical: bool, dtype: np.dtype) -> None:
+        self.dtype = dtype  # of the centres that it hands over
         self.rows, self.weights, self.centres, self.spherical = rows, weights, centres, spherical
         self.search = centre_search(rows, len(centres))
         self.assignment = _bounds_for(rows, len(centres))(self.search)
@@ -115,7 +116,7 @@ class Lloyd:
 
     def _finish(self, labelled_by: Floats) -> Solution:
         """Label the rows by the centres as they are handed over, so that `predict` agrees."""
-        centres = self.centres.astype(self.rows.dtype, copy=False)
+        centres = self.centres.astype(self.dtype, copy=False)
         rounded = centres.astype(np.float64, copy=False)
         final = unit_centres(rounded) if self.spherical else rounded
         shifts, shift = squared_shifts(labelled_by, final)
@@ -124,7 +125,7 @@ class Lloyd:
         return Solution(centres, self.assignment.labels, self._inertia(), self.n_iter)
 
     def _so_far(self) -> dict[str, Any]:
-        return {"cluster_centers_": self.centres.astype(self.rows.dtype), "n_iter_": self.n_iter}
+        return {"cluster_centers_": self.centres.astype(self.dtype), "n_iter_": self.n_iter}
 
 
 def _bounds_for(rows: Rows, k: int) -> type[Assignment]:

@@ -12,7 +12,7 @@ from covey._core.arrays import Data, Floats, Indices
 from covey._core.base import public
 from covey._core.params import ARRAY_LIKE, NONE, RANDOM_STATE, check_params, integer
 from covey._core.random import RowSampler, Seed, probabilities, random_stream
-from covey._core.validation import check_rows, check_squares, check_weights
+from covey._core.validation import check_enough_rows, check_rows, check_squares, check_weights
 from covey.cluster._dense_seeds import DenseSeeder
 from covey.cluster._sparse_seeds import SparseSeeder
 
@@ -77,8 +77,7 @@ def kmeans_plusplus(
 
 
 def check_trainable(rows: Rows, weights: Floats | None, k: int) -> None:
-    if rows.n < k:
-        raise ValueError(f"X has n_samples={rows.n}, too few rows for n_clusters={k}.")
+    check_enough_rows(rows, k, f"n_clusters={k}")
     check_squares(rows, weights, floor=True)
 
 

@@ -5,13 +5,11 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
-from sklearn import get_config
 from sklearn.utils import Tags
 
 from covey._core._pool import JobLimit
 from covey._core._rows import Rows
-from covey._core.arrays import Data, Floats, Indices
+from covey._core.arrays import Data, Floats, Indices, csr_type
 from covey._core.base import warn
 from covey._core.params import NONE, Constraint, integer, interval
 from covey._spatial.base import SearchingEstimator
@@ -125,8 +123,7 @@ class BaseNeighbors(SearchingEstimator):
         return self._graph(distances.ravel(), neighbours.ravel(), starts)
 
     def _graph(self, values: Floats, neighbours: Indices, starts: Indices) -> Data:
-        kind = csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix
-        return kind((values, neighbours, starts), shape=(len(starts) - 1, self._index.n))
+        return csr_type()((values, neighbours, starts), shape=(len(starts) - 1, self._index.n))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,0 +1,147 @@
+"""Cholesky factors of many symmetric matrices, on the pool.
+
+LAPACK would set BLAS threads spinning through the pass that follows, and its bits depend on their number.
+"""
+
+from libc.math cimport INFINITY, log, sqrt
+from libc.string cimport memcpy, memset
+
+from covey._core._arena cimport Arena
+from covey._core._pool cimport parallel, round_up, threads_for
+from covey._simd._dispatch cimport record_width, simd
+
+import numpy as np
+
+cdef double ROUNDING = 2.0 ** -50
+cdef Index STRIP = 32  # columns of a triangle that are taken together
+
+
+cdef Index factor_room(Index d) noexcept nogil:
+    return 2 * d * record_width(d)
+
+
+cdef Determinant decompose(const double* matrix, Index d, double floor, double* upper) noexcept nogil:
+    """Find `upper`, whose rows are as wide as a record, with matrix = upper.T @ upper.
+
+    A pivot is raised to at least `floor` of its diagonal entry. If that is zero, so is the row.
+    """
+    cdef Index width = record_width(d), i, j, start
+    cdef Determinant determinant = Determinant(0, False)
+    cdef double pivot, inverse
+    cdef double* row
+    for i in range(d):
+        row, start = upper + i * width, i - i % 8
+        memset(row, 0, width * sizeof(double))
+        memcpy(row + i, matrix + i * d + i, (d - i) * sizeof(double))
+        simd.subtract_rows(upper + i, upper + start, width, i, round_up(d, 8) - start, row + start)
+        pivot = row[i]
+        if not pivot > floor * matrix[i * d + i]:
+            pivot, determinant.deficient = floor * matrix[i * d + i], True
+        row[i], inverse = pivot, 1 / sqrt(pivot) if pivot > 0 else 0
+        determinant.log += log(pivot) if pivot > 0 else -INFINITY
+        for j in range(start, d):
+            row[j] = row[j] * inverse if j >= i else 0
+    return determinant
+
+
+cdef void invert_transposed(const double* upper, Index d, double* lower) noexcept nogil:
+    cdef Index width = record_width(d), i, j, start
+    cdef double inverse
+    cdef double* row
+    for i in range(d):
+        row, start = lower + i * width, 0
+        memset(row, 0, width * sizeof(double))
+        row[i], inverse = 1, 1 / upper[i * width + i] if upper[i * width + i] else 0
+        while start < i:
+            simd.subtract_rows(
+                upper + start * width + i, lower + start * width + start, width, i - start,
+                min(STRIP, round_up(i, 8) - start), row + start,
+            )
+            start += STRIP
+        for j in range(i + 1):
+            row[j] *= inverse
+
+
+cdef void unpad(const double* rows, Index d, double* out) noexcept nogil:
+    cdef Index i
+    for i in range(d):
+        memcpy(out + i * d, rows + i * record_width(d), d * sizeof(double))
+
+
+cdef Determinant whitening_factor(const double* matrix, Index d, double floor, double* room, double* out) noexcept nogil:
+    """Write the lower triangular W for which W.T @ W inverts the matrix. It ignores columns of zeros."""
+    cdef Determinant determinant = decompose(matrix, d, floor, room)
+    invert_transposed(room, d, room + d * record_width(d))
+    unpad(room + d * record_width(d), d, out)
+    return determinant
+
+
+cdef void square(const double* lower, Index d, double* room, double* out) noexcept nogil:
+    """Write lower.T @ lower."""
+    cdef Index width = record_width(d), i, j
+    cdef double* row = room + d * width
+    memset(room, 0, d * width * sizeof(double))
+    for i in range(d):
+        memcpy(room + i * width, lower + i * d, (i + 1) * sizeof(double))
+    for i in range(d):
+        memset(row, 0, width * sizeof(double))
+        simd.subtract_rows(room + i * width + i, room + i * width, width, d - i, round_up(i + 1, 8), row)
+        for j in range(i + 1):
+            out[i * d + j] = out[j * d + i] = 0 - row[j]
+
+
+cdef enum Operation:
+    ROOT, WHITEN, SQUARE
+
+
+cdef struct Batch:
+    Operation operation
+    Index d
+    const double* matrices
+    double* rooms
+    double* out
+    unsigned char* deficient
+
+
+cdef void take_matrix(void* job, Index task, int worker) noexcept nogil:
+    cdef Batch batch = (<Batch*>job)[0]
+    cdef Index d = batch.d
+    cdef const double* matrix = batch.matrices + task * d * d
+    cdef double* room = batch.rooms + worker * factor_room(d)
+    cdef double* out = batch.out + task * d * d
+    if batch.operation == WHITEN:
+        batch.deficient[task] = whitening_factor(matrix, d, ROUNDING, room, out).deficient
+    elif batch.operation == ROOT:
+        batch.deficient[task] = decompose(matrix, d, ROUNDING, room).deficient
+        unpad(room, d, out)
+    else:
+        square(matrix, d, room, out)
+
+
+cdef each_matrix(Operation operation, matrices):
+    cdef Index d = matrices.shape[matrices.ndim - 1]
+    cdef const double[::1] values = np.asarray(matrices, np.float64).ravel()
+    cdef Index count = values.shape[0] // (d * d)
+    result, deficient = np.empty(values.shape[0]), bytearray(count)
+    cdef double[::1] out = result
+    cdef int threads = threads_for(count * d * (100 + d * d / 8.0))
+    cdef Arena arena = Arena()
+    cdef double* rooms = <double*>arena.take(threads * factor_room(d), sizeof(double))
+    cdef Batch batch = Batch(operation, d, &values[0], rooms, &out[0], deficient)
+    parallel(take_matrix, &batch, count, threads)
+    return result.reshape(matrices.shape), deficient.find(1)
+
+
+def factors_of_covariances(covariances):
+    """Return lower triangular W with W.T @ W = inverse, and the first singular matrix's number, or -1."""
+    return each_matrix(WHITEN, covariances)
+
+
+def factors_of_precisions(precisions):
+    """Return lower triangular W with W.T @ W = precision."""
+    return np.ascontiguousarray(each_matrix(ROOT, precisions[..., ::-1, ::-1])[0][..., ::-1, ::-1])
+
+
+def precisions_of_factors(factors):
+    """Return W.T @ W for each lower triangular W."""
+    return each_matrix(SQUARE, factors)[0]

@@ -1,0 +1,70 @@
+"""Outliers as rows that a transformer cannot restore."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.sparse import issparse
+
+from covey._core._rows import Rows
+from covey._core.arrays import Floats
+from covey._core.base import public
+from covey._core.params import Constraint, estimator_with
+from covey._core.random import Seed
+from covey._core.validation import check_rows
+from covey.anomaly._base import ModelDetector
+
+_VALUES_AT_ONCE = 1 << 20
+
+
+@public
+class ReconstructionDetector(ModelDetector):
+    """Score each row by minus its squared distance from `inverse_transform(transform(row))`.
+
+    Parameters
+    ----------
+    estimator : transformer with `inverse_transform`
+        A clone is fitted. It must lose something, as PCA does with fewer components than columns.
+    contamination : float, default=0.1
+        The share of the training rows, up to 0.5, that count as outliers.
+    random_state : int, RandomState or None, default=None
+        If not None, it replaces the estimator's.
+
+    Attributes
+    ----------
+    estimator_ : transformer
+        The fitted one.
+    offset_ : float
+        The score below which a row is an outlier.
+    n_features_in_ : int
+        The columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had string names.
+
+    Examples
+    --------
+    >>> from sklearn.decomposition import PCA
+    >>> from covey.anomaly import ReconstructionDetector
+    >>> X = [[0, 0.1], [1, 0.9], [2, 2.1], [3, 2.8], [4, 4.1]]
+    >>> ReconstructionDetector(PCA(1)).fit(X).predict([[9, 8.9], [1, 3]]).tolist()
+    [1, -1]
+    """
+
+    _constraints: ClassVar[dict[str, Constraint]] = ModelDetector._constraints | {
+        "estimator": estimator_with("fit", "transform", "inverse_transform")
+    }
+
+    def __init__(self, estimator: Any, *, contamination: float = 0.1, random_state: Seed = None) -> None:
+        self.estimator = estimator
+        self.contamination = contamination
+        self.random_state = random_state
+
+    def _scores(self, model: Any, rows: Rows) -> Floats:
+        scores, size = np.empty(rows.n), 1 + _VALUES_AT_ONCE // rows.d
+        for first in range(0, rows.n, size):
+            part = rows.matrix[first : first + size]
+            restored = check_rows(model.inverse_transform(model.transform(part)), name="The reconstruction").matrix
+            if restored.shape != part.shape:
+                raise ValueError(f"inverse_transform gave shape {restored.shape} for rows of shape {part.shape}.")
+            errors = restored - part  # a matrix, if a sparse matrix is taken from an array
+            scores[first : first + size] = -check_rows(errors if issparse(errors) else np.asarray(errors)).squared_lengths()
+        return scores

@@ -1,0 +1,6 @@
+from covey._core._rows import Rows
+from covey._core.arrays import Floats
+from covey.ensemble._paths import Paths
+
+def forest_scores(paths: Paths, rows: Rows) -> Floats: ...
+def column_shares(paths: Paths, rows: Rows) -> Floats: ...

@@ -1,0 +1,136 @@
+"""From responsibilities to what a mixture learns from: each component's weight, mean and covariance."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import RandomState
+
+from covey._core._rows import Rows
+from covey._core.arrays import Floats, Indices
+from covey._core.random import probabilities
+from covey._linalg._gaussians import GaussianSet
+from covey._linalg._scatter import GivenScatter, Scatter, mean_and_scatter
+from covey.cluster import kmeans_plusplus
+from covey.cluster._kmeans import unrounded_kmeans
+from covey.mixture._covariances import MATRICES
+from covey.mixture._em import Expectation
+
+_GUARD = 10 * float(np.finfo(np.float64).eps)  # scikit-learn's weight for an empty component, placed at zero
+_NEGLIGIBLE = 2.0**-53  # a responsibility, as a share of its component's weight
+_STEEPEST_FALL = 2.0**-12  # of a weight in one step, before what was neglected may matter
+_MOST_BETWEEN = 2.0**14  # the most that a column's scatter may exceed what is left of it within the components
+_SHARES_AT_ONCE = 1 << 19
+
+
+class Statistics(NamedTuple):
+    counts: Floats
+    means: Floats
+    covariances: Floats  # with reg_covar
+    log_likelihood: float = 0.0  # the mean over the rows, under the mixture that gave the responsibilities
+    entropy: float = 0.0  # their total
+
+
+class Sample:
+    """The rows of one fit, summed as a covariance type needs."""
+
+    def __init__(self, rows: Rows, weights: Floats | None, k: int, kind: str, reg_covar: float) -> None:
+        self.rows, self.weights, self.k, self.kind, self.reg_covar = rows, weights, k, kind, reg_covar
+        self.total = float(rows.n if weights is None else weights.sum())
+        self._guard = _GUARD * min(1.0, self.total / rows.n)
+        self._order = "products" if kind in MATRICES else "squares"
+        self._by_difference = kind == "tied"  # whether the scatter within is found as the total less that between
+        self._passes: dict[str, Expectation] = {}
+        self._shares = np.full(k, 1 / k)  # as the last step found them
+
+    @functools.cached_property
+    def overall(self) -> tuple[Floats, Floats]:
+        """The mean of all the rows, and their scatter."""
+        return mean_and_scatter(self.rows, self.weights, self._order)[1:]
+
+    def start(self, method: str, stream: RandomState) -> Statistics:
+        """Return the statistics of the responsibilities that `init_params` stands for."""
+        n, k, weights = self.rows.n, self.k, self.weights
+        if method == "kmeans":
+            clusters = unrounded_kmeans(self.rows, weights, k, stream)
+            scatter = GivenScatter(self.rows, weights, self._order, k, clusters.labels)
+            return self._finish(*self._centred(scatter, clusters.centres)[1:])
+        if method == "random":
+            return self._random_start(stream)
+        if method == "k-means++":
+            return self._one_row_each(kmeans_plusplus(self.rows.matrix, k, sample_weight=weights, random_state=stream)[1])
+        chances = None if weights is None else probabilities(n, weights)
+        return self._one_row_each(stream.choice(n, k, replace=False, p=chances))
+
+    def step(self, gaussians: GaussianSet, means: Floats) -> Statistics:
+        """Return the statistics of the responsibilities under `gaussians`, which have these means."""
+        order = "means" if self._by_difference else self._order
+        if order not in self._passes:
+            self._passes[order] = Expectation(self.rows, self.weights, order, gaussians)
+        expected = self._shares
+        self._passes[order].use(gaussians, np.log2(_NEGLIGIBLE * expected))
+        sums, counts, means, scatters = self._centred(self._passes[order], means)
+        self._shares = (counts + self._guard) / self.total
+        if (self._shares < _STEEPEST_FALL * expected).any():
+            self._shares = np.minimum(self._shares, expected)
+            return self.step(gaussians, means)
+        if self._by_difference:
+            scatters = self._scatter_within(counts, means)[None]
+            within = scatters[0].diagonal() + self.total * self.reg_covar
+            if (self.overall[1].diagonal() > _MOST_BETWEEN * within).any():
+                self._by_difference = False
+                return self.step(gaussians, means)
+        return Statistics(*self._finish(counts, means, scatters)[:3], sums[0] / self.total, sums[1])
+
+    def _centred(self, scatter: Scatter, pivots: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        for _ in range(3):  # again if a mean lies far from its pivot, for its new spread
+            sums = scatter.sums_about(pivots)
+            counts, pivots, scatters, precise = scatter.centred(sums, self.reg_covar)
+            if precise:
+                break
+        return sums, counts, pivots, scatters
+
+    def _scatter_within(self, counts: Floats, means: Floats) -> Floats:
+        mean, scatter = self.overall
+        return scatter - _gram((means - mean) * np.sqrt(counts)[:, None])
+
+    def _random_start(self, stream: RandomState) -> Statistics:
+        pivots, size, sums = np.tile(self.overall[0], (self.k, 1)), _SHARES_AT_ONCE // self.k + 1, np.zeros(1)
+        for first in range(0, self.rows.n, size):
+            rows = Rows(self.rows.matrix[first : first + size], False)
+            weights = None if self.weights is None else self.weights[first : first + size]
+            shares = stream.random_sample((rows.n, self.k))
+            shares /= np.einsum("ik->i", shares)[:, None]
+            scatter = GivenScatter(rows, weights, self._order, self.k, shares)
+            sums = sums + scatter.sums_about(pivots)
+        return self._finish(*scatter.centred(sums)[:3])
+
+    def _one_row_each(self, ids: Indices) -> Statistics:
+        means, d = self.rows.dense(ids.astype(np.intp)), self.rows.d
+        if self.kind != "tied":
+            return self._finish(np.ones(self.k), means, np.zeros((self.k, d, d) if self.kind == "full" else (self.k, d)))
+        # scikit-learn takes the products of all the other rows about zero. Far from it, they would be singular.
+        mean, scatter = self.overall
+        origin = np.where(self.total * mean**2 > 2.0**36 * (scatter.diagonal() + self.reg_covar), mean, 0)
+        products = scatter + self.total * _gram((mean - origin)[None])
+        if self.weights is None or self.weights[ids].min() >= 1:
+            products -= _gram(means - origin)
+        return self._finish(np.ones(self.k), means, products[None])
+
+    def _finish(self, counts: Floats, means: Floats, scatters: Floats) -> Statistics:
+        guarded = counts + self._guard
+        drift = means * (self._guard / guarded)[:, None]
+        if self.kind == "tied":
+            covariances = scatters.sum(axis=0) / guarded.sum()
+        else:
+            covariances = scatters
+            gaps = drift * np.sqrt(counts)[:, None]
+            covariances += gaps[:, :, None] * gaps[:, None] if self.kind == "full" else gaps**2
+            np.divide(covariances.T, guarded, out=covariances.T)
+        variances = np.einsum("...ii->...i", covariances) if self.kind in MATRICES else covariances
+        variances += self.reg_covar
+        return Statistics(guarded, means - drift, covariances.mean(axis=1) if self.kind == "spherical" else covariances)
+
+
+def _gram(rows: Floats) -> Floats:
+    return np.einsum("ki,kj->ij", rows, rows)  # not BLAS, whose threads would spin through the next pass
