@@ -106,9 +106,9 @@ def write_page(machine, figures, growth):
 
 
 def draw_chart(figures):
-    figure, axes = plt.subplots(figsize=(10, 7.5), layout="constrained")
+    figure, axes = plt.subplots(figsize=(10, 1 + 0.4 * len(figures)), layout="constrained")
     for i, (data, colour, marker) in enumerate(zip(DATASETS, COLOURS, "osD^v", strict=True)):
-        ratios = [speed_up(rows[data]) for rows in figures.values()]
+        ratios = [speed_up(rows[data]) if data in rows else math.nan for rows in figures.values()]
         heights = [row + 0.1 * (i - 2) for row in range(len(figures))]
         axes.scatter(ratios, heights, color=colour, marker=marker, s=28, label=data, zorder=2)
     axes.set_yticks(range(len(figures)), [title.replace("`", "") for title in figures])
@@ -132,5 +132,6 @@ if __name__ == "__main__":
     machine, modules = read_results()
     growth = modules.pop("scaling")
     figures = dict(sorted(call for calls in modules.values() for call in calls.items()))
+    figures = {title: rows for title, rows in figures.items() if "sklearn" in rows["iris"]}  # others are only tracked
     write_page(machine, figures, growth)
     draw_chart(figures)

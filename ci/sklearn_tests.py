@@ -6,7 +6,7 @@ covey's names replace scikit-learn's before its tests import them. The class of 
 warning is checked, and its wording is not.
 """
 
-import importlib
+import importlib.util
 import os
 import pkgutil
 import sys
@@ -21,6 +21,7 @@ import covey
 
 PRIVATE_FUNCTION = "calls only scikit-learn's private functions"
 PRIVATE_MEMBER = "reads a private attribute or method of the estimator"
+PRIVATE_PATCH = "replaces one of scikit-learn's private functions"
 ANY_ALGORITHM = "expects an `algorithm` to be refused for some metric or input (docs/differences.md)"
 WORDING = "searches a message or verbose output for its wording (docs/differences.md)"
 
@@ -64,13 +65,31 @@ MODULES = {
         "test_unsupervised_inputs": "hands the model to scikit-learn's classifiers, which read private members",
     },
     "neighbors/tests/test_neighbors_pipeline.py": {},
+    "mixture/tests/test_gaussian_mixture.py": {
+        "test_gaussian_mixture_all_init_does_not_estimate_gaussian_parameters": PRIVATE_PATCH,
+        "test_gaussian_mixture_precisions_init": PRIVATE_MEMBER,
+        "test_gaussian_mixture_setting_best_params": "expects a collapsed component to pass (docs/differences.md)",
+    },
+    "mixture/tests/test_bayesian_mixture.py": {"test_compare_covar_type": PRIVATE_MEMBER},
+    "mixture/tests/test_mixture.py": {},
+    "ensemble/tests/test_iforest.py": {
+        "test_iforest_chunks_works1": PRIVATE_PATCH,
+        "test_iforest_chunks_works2": PRIVATE_PATCH,
+        "test_max_samples_consistency": PRIVATE_MEMBER,
+    },
+    "svm/tests/test_svm.py": {},
+    "svm/tests/test_sparse.py": {},
+    "covariance/tests/test_robust_covariance.py": {
+        "test_mcd_increasing_det_warning": "expects a warning of lost precision (docs/differences.md)",
+    },
+    "covariance/tests/test_elliptic_envelope.py": {},
     "metrics/cluster/tests/test_unsupervised.py": {"test_silhouette_reduce": PRIVATE_FUNCTION},
     "metrics/cluster/tests/test_common.py": {},
 }
 
 if Version(sklearn.__version__).release >= (1, 10):
     MODULES["cluster/tests/test_k_means.py"] |= {
-        "test_kmeans_blas_limited_in_openmp_loop": "replaces one of scikit-learn's private functions",
+        "test_kmeans_blas_limited_in_openmp_loop": PRIVATE_PATCH,
         "test_kmeans_plusplus_sparse_int64_indices": "expects 64-bit indices to be refused (docs/differences.md)",
         "test_kmeans_tol_scaled_by_mean_feature_variance": PRIVATE_MEMBER,
     }
@@ -81,7 +100,7 @@ ROOT = Path(sklearn.__file__).parent
 def put_covey_in_place():
     """Replace each name in its public module and in the module that defines it."""
     for package in pkgutil.iter_modules(covey.__path__):
-        if package.name.startswith("_"):
+        if package.name.startswith("_") or not importlib.util.find_spec(f"sklearn.{package.name}"):
             continue
         ours, theirs = (importlib.import_module(f"{top}.{package.name}") for top in ("covey", "sklearn"))
         for name in set(ours.__all__) & set(theirs.__all__):

@@ -2,11 +2,33 @@
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.utils import get_tags
 
+from covey.anomaly import CentroidDetector, DensityDetector, ReconstructionDetector
 from covey.cluster import DBSCAN, HDBSCAN, KMeans, MiniBatchKMeans, dbscan, k_means, kmeans_plusplus
+from covey.covariance import EllipticEnvelope, MinCovDet
+from covey.ensemble import IsolationForest
 from covey.metrics import silhouette_samples, silhouette_score
+from covey.mixture import BayesianGaussianMixture, GaussianMixture
 from covey.neighbors import LocalOutlierFactor, NearestNeighbors, kneighbors_graph, radius_neighbors_graph
+from covey.svm import OneClassSVM
+
+
+class Shrinker(TransformerMixin, BaseEstimator):
+    """A transformer that loses something, and adds no rounding or threads of its own."""
+
+    def fit(self, X, y=None):
+        return self
+
+    def transform(self, X):
+        return X / 2
+
+    def inverse_transform(self, X):
+        return X
+
+
+MIXTURE = {"max_iter": 9, "tol": 0.02, "reg_covar": 1e-3, "random_state": 0}
 
 ESTIMATORS = {
     "KMeans": KMeans(5, n_init=2, max_iter=20, random_state=0),
@@ -19,6 +41,18 @@ ESTIMATORS = {
     "HDBSCAN-cosine": HDBSCAN(8, metric="cosine"),
     "LocalOutlierFactor": LocalOutlierFactor(novelty=True),
     "NearestNeighbors": NearestNeighbors(radius=0.3),
+    "GaussianMixture": GaussianMixture(3, **MIXTURE),
+    "GaussianMixture-tied": GaussianMixture(5, covariance_type="tied", **MIXTURE | {"tol": 0}),
+    "GaussianMixture-diag": GaussianMixture(9, covariance_type="diag", init_params="k-means++", **MIXTURE),
+    "BayesianGaussianMixture": BayesianGaussianMixture(n_components=4, covariance_type="spherical", **MIXTURE),
+    "IsolationForest": IsolationForest(n_estimators=6, contamination=0.1, random_state=0),
+    "IsolationForest-deep": IsolationForest(n_estimators=3, max_samples=1.0, max_features=0.7, random_state=0),
+    "OneClassSVM": OneClassSVM(nu=0.03, cache_size=1),
+    "MinCovDet": MinCovDet(support_fraction=0.9, random_state=0),
+    "EllipticEnvelope": EllipticEnvelope(random_state=0),
+    "DensityDetector": DensityDetector(GaussianMixture(2, covariance_type="diag"), refit=True, random_state=0),
+    "ReconstructionDetector": ReconstructionDetector(Shrinker()),
+    "CentroidDetector": CentroidDetector(random_state=0),
 }
 
 
@@ -37,14 +71,27 @@ FOR_ESTIMATOR_CHECKS = [
     LocalOutlierFactor(5),
     LocalOutlierFactor(5, novelty=True),
     NearestNeighbors(),
+    GaussianMixture(2, max_iter=5),
+    BayesianGaussianMixture(n_components=2, max_iter=5),
+    IsolationForest(n_estimators=5),
+    OneClassSVM(),
+    MinCovDet(),
+    EllipticEnvelope(),
+    DensityDetector(refit=True),
+    ReconstructionDetector(Shrinker()),
+    CentroidDetector(),
 ]
 
 
 def expected_failed_checks(estimator):
-    if not hasattr(estimator, "random_state"):
+    if not (hasattr(estimator, "random_state") or hasattr(estimator, "nu")):
         return {}
-    reason = "A random start is drawn differently from weighted rows than from repeated ones."
+    reason = "A start is drawn differently from weighted rows than from repeated ones."
     return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+
+
+def takes_sparse(name):
+    return name in FUNCTIONS or get_tags(ESTIMATORS[name]).input_tags.sparse
 
 
 def _some_labels(X):
@@ -76,11 +123,17 @@ SLOW_CALLS = {
     "HDBSCAN": lambda X: HDBSCAN(metric="canberra").fit(X),
     "LocalOutlierFactor": lambda X: LocalOutlierFactor().fit(X[:, :24]),
     "NearestNeighbors": lambda X: NearestNeighbors(p=3).fit(X).kneighbors(X[::2]),
+    "GaussianMixture": lambda X: GaussianMixture(2000, init_params="random_from_data", reg_covar=1).fit(X),
+    "IsolationForest": lambda X: IsolationForest(n_estimators=2000, max_samples=1.0).fit(X),
+    "OneClassSVM": lambda X: OneClassSVM().fit(X),
+    "OneClassSVM-steps": lambda X: OneClassSVM(nu=1e-5, gamma=9, tol=1e-12).fit(X),
+    "MinCovDet": lambda X: MinCovDet().fit(X),
     "silhouette_samples": FUNCTIONS["silhouette_samples"],
 }
 
 NAMES = [*ESTIMATORS, *FUNCTIONS]
 METHODS = ("predict", "transform", "score", "score_samples", "decision_function", "kneighbors")
+METHODS += ("predict_proba", "explain", "mahalanobis")
 
 
 def fitted_attributes(model):
@@ -90,7 +143,13 @@ def fitted_attributes(model):
 
 def _plain(value):
     """Copies of the input's rows take its form, which the comparisons leave aside."""
+    if isinstance(value, BaseEstimator):
+        return np.concatenate([[], *map(np.ravel, fitted_attributes(value).values())], dtype=float)
     return value.toarray() if sp.issparse(value) else value
+
+
+def scores_unlabelled(model):
+    return hasattr(model, "score") and not isinstance(model, EllipticEnvelope)
 
 
 def outputs(model, X):
@@ -98,7 +157,8 @@ def outputs(model, X):
     attributes = fitted_attributes(model)
     if "components_" in attributes:
         attributes["components_"] = attributes["components_"].astype(float)
-    calls = [getattr(model, name)(X) for name in METHODS if hasattr(model, name)]
+    names = [name for name in METHODS if hasattr(model, name) and (name != "score" or scores_unlabelled(model))]
+    calls = [getattr(model, name)(X) for name in names]
     calls = [part for result in calls for part in (result if isinstance(result, tuple) else [result])]
     if hasattr(model, "radius_neighbors"):
         calls += _parts(model.radius_neighbors_graph(X, mode="distance"))

@@ -1,4 +1,7 @@
-"""One test for each row of docs/differences.md, against float64 brute force."""
+"""A test for each row of docs/differences.md, against float64 brute force.
+
+Most rows about mixtures and outlier detectors have theirs among those estimators' own tests.
+"""
 
 import numpy as np
 import pytest
@@ -16,6 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from covey.cluster import DBSCAN, HDBSCAN, KMeans, MiniBatchKMeans, kmeans_plusplus
+from covey.ensemble import IsolationForest
 from covey.metrics import silhouette_samples
 from covey.neighbors import LocalOutlierFactor, NearestNeighbors, kneighbors_graph
 
@@ -228,3 +232,11 @@ def test_a_metrics_scales_are_estimated_from_the_fitted_rows(metric):
     scales = {"V": X.var(axis=0, ddof=1)} if metric == "seuclidean" else {"VI": np.linalg.inv(np.cov(X.T))}
     distances, _ = NearestNeighbors(metric=metric).fit(X).kneighbors(X[:9] + 1)
     assert_allclose(distances, np.sort(cdist(X[:9] + 1, X, metric, **scales))[:, :5], rtol=1e-12)
+
+
+def test_nan_in_a_sparse_matrix_is_missing():
+    X = blobs(400, 5) * np.random.default_rng(0).choice([0, 1, np.nan], (400, 5))
+    dense_scores, sparse_scores = (
+        IsolationForest(random_state=0).fit(x).score_samples(x) for x in (X, sp.csr_array(X))
+    )
+    assert_array_equal(sparse_scores, dense_scores)

@@ -13,8 +13,9 @@ PEER = "aoclda"  # AMD's AOCL, the fastest other k-means that we know of
 LIBRARIES = ["covey", "sklearn", *([PEER] if importlib.util.find_spec(PEER) else [])]
 
 # Loaded here, once, so that each benchmark's forked process starts with them.
-for module in "covey.cluster", "covey.metrics", "covey.neighbors", "sklearn.cluster":
-    importlib.import_module(module)
+for module in "cluster", "covariance", "ensemble", "metrics", "mixture", "neighbors", "svm":
+    for library in "covey", "sklearn":
+        importlib.import_module(f"{library}.{module}")
 
 
 def overlapping_groups(n, d, dtype):
@@ -70,11 +71,14 @@ class _Call:
     repeat = (3, 10, 2.0)
 
     def setup(self, data, library):
-        self.X, self.k = DATASETS[data].load(), DATASETS[data].k
+        self.X, self.k = self.cut(DATASETS[data].load()), DATASETS[data].k
         if library not in self.libraries or (library == PEER and sp.issparse(self.X)):
             raise NotImplementedError  # which asv takes as "does not apply"
         warnings.simplefilter("ignore")
         self.call = self.prepare(library)
+
+    def cut(self, X):
+        return X
 
     def time_call(self, data, library):
         self.call()
@@ -90,3 +94,18 @@ class _Call:
         return float(self.quality(self.call()))
 
     track_quality.unit = "loss"
+
+
+class _Sampled(_Call):
+    """For calls on which scikit-learn would take too long with all the data."""
+
+    most_rows = most_columns = most_values = None
+    dense_only = False
+
+    def cut(self, X):
+        if self.dense_only and sp.issparse(X):
+            raise NotImplementedError
+        most_rows = self.most_values // X.shape[1] + 2000 if self.most_values else self.most_rows
+        if most_rows is None:
+            return X
+        return X[:, : self.most_columns][np.random.default_rng(0).permutation(X.shape[0])[:most_rows]]

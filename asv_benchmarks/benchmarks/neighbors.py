@@ -1,14 +1,13 @@
 import numpy as np
 
-from .common import _Call, lookup
+from .common import _Sampled, lookup
 
 
-class _Searches(_Call):
+class _Searches(_Sampled):
     most_rows = 20_000  # scikit-learn's time is quadratic on the wide data
     threaded = True
 
     def prepare(self, library):
-        self.X = self.X[np.random.default_rng(0).permutation(self.X.shape[0])[: self.most_rows]]
         self.metric = "euclidean" if isinstance(self.X, np.ndarray) else "cosine"
         n_jobs = -1 if self.threaded and self.X.shape[0] > 1000 else None  # whichever scikit-learn is quicker with
         self.model = lookup(library, self.estimator)(metric=self.metric, n_jobs=n_jobs, **self.options())

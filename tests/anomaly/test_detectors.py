@@ -74,7 +74,9 @@ def test_reconstruction_finds_rows_off_the_plane(transformer):
 
 
 @pytest.mark.parametrize("form", [sp.csr_array, sp.csr_matrix])
-@pytest.mark.parametrize("transformer", [TruncatedSVD(3), make_pipeline(MaxAbsScaler(), FunctionTransformer(lambda rows: rows.sign()))])
+@pytest.mark.parametrize(
+    "transformer", [TruncatedSVD(3), make_pipeline(MaxAbsScaler(), FunctionTransformer(lambda rows: rows.sign()))]
+)
 def test_reconstruction_of_sparse_rows(form, transformer):
     rows = form(documents(200, 50))
     model = ReconstructionDetector(transformer).fit(rows)
@@ -82,10 +84,14 @@ def test_reconstruction_of_sparse_rows(form, transformer):
     assert_allclose(model.score_samples(rows), -(errors**2).sum(axis=1))
 
 
-@pytest.mark.parametrize(("clusterer", "rows"), [(KMeans(3), X + 1.7e9), (MeanShift(bandwidth=3), X[:90]), (None, documents(300, 40))])
+@pytest.mark.parametrize(
+    ("clusterer", "rows"), [(KMeans(3), X + 1.7e9), (MeanShift(bandwidth=3), X[:90]), (None, documents(300, 40))]
+)
 def test_centroids_by_their_definition(clusterer, rows):
     model = CentroidDetector(clusterer, random_state=0).fit(rows)
-    assert_allclose(model.score_samples(rows), -np.sqrt(squared_distances(rows, model.estimator_.cluster_centers_).min(axis=1)))
+    assert_allclose(
+        model.score_samples(rows), -np.sqrt(squared_distances(rows, model.estimator_.cluster_centers_).min(axis=1))
+    )
 
 
 def test_centroids_by_the_cosine():

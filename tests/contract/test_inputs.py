@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 from helpers import assert_equal_to_rounding, assert_identical, blobs
-from listed import ESTIMATORS, NAMES, answer, having, outputs
+from listed import ESTIMATORS, NAMES, answer, having, outputs, takes_sparse
 from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -59,7 +59,13 @@ def test_dense_forms(name, form):
     assert_identical(answer(name, DENSE_FORMS[form](WHOLE)), answer(name, WHOLE))
 
 
-@each_name
+@pytest.mark.parametrize("name", [name for name in NAMES if not takes_sparse(name)])
+def test_sparse_rows_are_refused_where_scikit_learn_refuses_them(name):
+    with pytest.raises(TypeError, match="dense data is required"):
+        answer(name, sp.csr_array(X))
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if takes_sparse(name)])
 @pytest.mark.parametrize("form", [sp.csr_array, sp.csr_matrix, sp.csc_array, sp.coo_array, untidy_csr])
 def test_sparse_forms(name, form):
     rows = blobs(600, 6) * (np.random.default_rng(0).random((600, 6)) < 0.9)
@@ -78,7 +84,8 @@ def test_float32_gives_the_answer_of_its_float64_copy(name, d):
 def test_input_is_not_modified(name):
     rows, untidy = X.copy(), untidy_csr(X)
     answer(name, rows)
-    answer(name, untidy)
+    if takes_sparse(name):
+        answer(name, untidy)
     fresh = untidy_csr(X)
     assert_identical([rows, untidy.data, untidy.indices], [X, fresh.data, fresh.indices])
 
@@ -107,16 +114,20 @@ BAD_DATA = {
     "complex": (X + 1j, "Complex"),
     "negative index": (malformed_csr("indices", -1), "malformed"),
     "index past 32 bits": (malformed_csr("indices", 2**32), "malformed"),
+    "bad index by columns": (malformed_csr("indices", 10**9).T, "malformed"),
     "bad row start": (malformed_csr("indptr", 10**6), "malformed"),
 }
 
 
-@each_name
-@pytest.mark.parametrize("kind", BAD_DATA)
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [(name, kind) for name in NAMES for kind in BAD_DATA if takes_sparse(name) or not sp.issparse(BAD_DATA[kind][0])],
+)
 def test_bad_data(name, kind):
     data, cause = BAD_DATA[kind]
     if cause.startswith("X contains") and name in ESTIMATORS and get_tags(ESTIMATORS[name]).input_tags.allow_nan:
-        assert clone(ESTIMATORS[name]).fit(data).labels_[-1] < -1
+        model = clone(ESTIMATORS[name]).fit(data)
+        assert model.labels_[-1] < -1 if hasattr(model, "labels_") else np.isfinite(model.score_samples(data)).all()
         return
     with pytest.raises(ValueError, match=cause):
         answer(name, data)
@@ -132,6 +143,7 @@ BAD_WEIGHTS = [np.ones(3), np.ones((300, 2)), np.zeros(300), X[:, 0] * np.nan]
         for model in ESTIMATORS.values()
         if has_fit_parameter(model, "sample_weight")
         for weights in BAD_WEIGHTS + ([-1e308] if hasattr(model, "eps") else [-np.ones(300), 1e308])
+        if not (hasattr(model, "n_estimators") and np.isscalar(weights))  # a forest needs only their ratios
     ],
 )
 def test_bad_weights(estimator, weights):
@@ -144,8 +156,8 @@ def test_a_failed_refit_leaves_the_earlier_model(estimator):
     model = clone(estimator).fit(X)
     before = outputs(model, X)
     for data in pd.DataFrame(X[:, 3:] * np.nan).add_prefix("c"), X[:1, :2] * np.inf:
-        with pytest.raises(ValueError, match="X "):
-            model.fit(data)
+        with pytest.raises(ValueError, match="X "):  # a forest takes those values, but not these weights
+            model.fit(data, **{"sample_weight": [1, 2]} if hasattr(model, "n_estimators") else {})
         assert_identical(outputs(model, X), before)
 
 

@@ -18,7 +18,8 @@ def _two_threads():
 @pytest.mark.parametrize("name", NAMES)
 def test_memory_is_linear_in_the_rows(name):
     small, large = blobs(4000, 5), blobs(16_000, 5)
-    assert peak_bytes(lambda: answer(name, large)) < 4.5 * peak_bytes(lambda: answer(name, small))
+    with threadpool_limits(1, user_api="openmp"):  # or only the large call might use two
+        assert peak_bytes(lambda: answer(name, large)) < 4.5 * peak_bytes(lambda: answer(name, small))
 
 
 @pytest.mark.parametrize("estimator", having("leaf_size").values())

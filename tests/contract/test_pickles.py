@@ -51,8 +51,9 @@ def test_a_pickle_names_only_the_public_class(estimator):
     saved = pickle.dumps(model)
     words = [arg for _, arg, _ in pickletools.genops(saved) if isinstance(arg, str)]
     modules = [word for word in words if word.startswith(("covey", "sklearn"))]
-    assert modules == [type(model).__module__]
-    assert "._" not in modules[0]
+    parts = [model, *(value for value in vars(model).values() if isinstance(value, base.Estimator))]
+    assert set(modules) == {type(part).__module__ for part in parts}
+    assert not any("._" in module for module in modules)
     assert_identical(outputs(pickle.loads(saved), X), outputs(model, X))
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import assert_equal_to_rounding, assert_identical, blobs, documents, in_new_process
-from listed import ESTIMATORS, NAMES, SLOW_CALLS, answer, fitted_attributes, having, outputs
+from listed import ESTIMATORS, NAMES, SLOW_CALLS, answer, fitted_attributes, having, outputs, takes_sparse
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
@@ -23,10 +23,17 @@ DATA = {
     "wide": blobs(2000, 270).astype(np.float32),
     "sparse": documents(3000, 500),
 }
+# Work with covariance matrices grows with the cube of the width.
+CUBIC = ("MinCovDet", "EllipticEnvelope", "GaussianMixture")
+DATA["somewhat wide"] = blobs(700, 35)
+CASES = [(name, "somewhat wide" if name in CUBIC else "wide") for name in NAMES]
+CASES += [(name, shape) for name in NAMES for shape in ("narrow", "middling")]
+CASES += [(name, "sparse") for name in NAMES if takes_sparse(name)]
+# These fit by fused multiply-adds where the processor has them.
+FUSED = ("covey.mixture", "covey.svm", "covey.covariance", "covey.anomaly", "covey.ensemble")
 
 
-@pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("shape", DATA)
+@pytest.mark.parametrize(("name", "shape"), CASES)
 def test_thread_count_changes_no_bit(name, shape):
     answers = []
     for threads in 1, 2, 7:
@@ -38,7 +45,7 @@ def test_thread_count_changes_no_bit(name, shape):
 
 
 def everything():
-    answers = {(name, shape): answer(name, X) for name in NAMES for shape, X in DATA.items()}
+    answers = {(name, shape): answer(name, DATA[shape]) for name, shape in CASES}
     return active(), answers
 
 
@@ -48,7 +55,8 @@ def test_instruction_sets_agree(instruction_set):
     assert used == instruction_set
     for (name, shape), ours in everything()[1].items():
         assert_equal_to_rounding(ours, theirs[name, shape], rtol=2e-6 if shape == "wide" else 1e-12)
-        if name in ESTIMATORS:  # the fitted model, which comes first, is the same to the bit
+        if name in ESTIMATORS and type(ESTIMATORS[name]).__module__ not in FUSED:
+            # The fitted model, which comes first, is the same to the bit.
             count = len(fitted_attributes(clone(ESTIMATORS[name]).fit(DATA["narrow"][:200])))
             assert_identical(ours[:count], theirs[name, shape][:count])
 

@@ -8,8 +8,9 @@ from sklearn.callback import FitCallback, ProgressBar
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+ITERATIVE = having("max_iter", "score")
 each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=ESTIMATORS)
-each_iterative = pytest.mark.parametrize("estimator", having("max_iter").values(), ids=having("max_iter"))
+each_iterative = pytest.mark.parametrize("estimator", ITERATIVE.values(), ids=ITERATIVE)
 X = blobs(3000, 4, spread=0.5)
 
 
@@ -48,7 +49,7 @@ def test_a_listener_hears_every_task_and_changes_nothing(estimator):
 def test_a_listener_can_stop_the_fit(estimator):
     model = clone(estimator).set_callbacks(Listener(lambda model: True)).fit(X)
     assert model.n_iter_ == 1 < clone(estimator).fit(X).n_iter_
-    assert (model.labels_ == model.predict(X)).all()
+    assert not hasattr(model, "labels_") or (model.labels_ == model.predict(X)).all()
 
 
 @each_estimator
@@ -88,6 +89,8 @@ def test_without_listeners_nothing_is_set_up_or_printed(estimator, capsys, monke
 @each_iterative
 def test_verbose_prints_each_step(estimator, capsys):
     quiet = clone(estimator).fit(X)
-    loud = clone(estimator).set_params(verbose=1).fit(X)
-    assert capsys.readouterr().out.count("inertia") >= loud.n_iter_
+    mixture = hasattr(estimator, "verbose_interval")
+    options = {"verbose": 2, "verbose_interval": 1} if mixture else {"verbose": 1}
+    loud = clone(estimator).set_params(**options).fit(X)
+    assert capsys.readouterr().out.count("lower bound" if mixture else "inertia") >= loud.n_iter_
     assert_identical(outputs(loud, X), outputs(quiet, X))

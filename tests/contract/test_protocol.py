@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from helpers import assert_identical, blobs
-from listed import ESTIMATORS, FOR_ESTIMATOR_CHECKS, NAMES, expected_failed_checks, having, outputs
+from listed import ESTIMATORS, FOR_ESTIMATOR_CHECKS, NAMES, expected_failed_checks, having, outputs, scores_unlabelled
 from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
@@ -34,7 +34,7 @@ def test_everything_public_is_listed():
     assert {thing.__name__ for thing in PUBLIC} == {name.split("-")[0] for name in NAMES}
 
 
-@pytest.mark.parametrize("thing", PUBLIC)
+@pytest.mark.parametrize("thing", [thing for thing in PUBLIC if thing.__module__ != "covey.anomaly"])
 def test_parameters_are_scikit_learns_and_added_ones_are_keyword_only(thing):
     module = importlib.import_module(thing.__module__.replace("covey", "sklearn"))
     ours, theirs = (inspect.signature(x).parameters for x in (thing, getattr(module, thing.__name__)))
@@ -63,8 +63,8 @@ def test_column_names_are_checked(estimator):
 
 @each_estimator
 def test_every_parameter_has_a_constraint_that_names_it(estimator):
-    assert set(estimator._constraints) == set(estimator.get_params())
-    for name in estimator.get_params():
+    assert set(estimator._constraints) == set(estimator.get_params(deep=False))
+    for name in estimator.get_params(deep=False):
         with pytest.raises(ValueError, match=f"'{name}'") as caught:
             clone(estimator).set_params(**{name: object()}).fit(X)
         assert isinstance(caught.value, TypeError)
@@ -90,7 +90,7 @@ def test_pipeline_routes_weights(estimator):
     assert_array_equal(pipeline.predict(X), clone(estimator).fit(scaled, sample_weight=weights).predict(scaled))
 
 
-@pytest.mark.parametrize("estimator", having("score").values())
+@pytest.mark.parametrize("estimator", [model for model in ESTIMATORS.values() if scores_unlabelled(model)])
 def test_grid_search_scores_each_candidate(estimator):
     search = GridSearchCV(estimator, {"random_state": [1, 2]}, cv=2, error_score="raise").fit(X)
     train, test = next(KFold(2).split(X))

@@ -14,12 +14,15 @@ FROM_SCIKIT_LEARN = {
         "BaseEstimator",
         "ClassNamePrefixFeaturesOutMixin",
         "ClusterMixin",
+        "DensityMixin",
         "OutlierMixin",
         "TransformerMixin",
+        "clone",
     },
     "sklearn.callback": {"CallbackSupportMixin", "with_callbacks"},
     "sklearn.exceptions": {"ConvergenceWarning", "DataConversionWarning", "NotFittedError"},
     "sklearn.utils": {"Tags", "check_random_state"},
+    "sklearn.utils.metadata_routing": {"UNUSED"},
     "sklearn.utils.metaestimators": {"available_if"},
     "sklearn.utils.validation": {"check_array", "column_or_1d", "validate_data"},
 }
@@ -37,8 +40,9 @@ def imports():
 
 def test_only_the_protocol_comes_from_scikit_learn():
     used = {}
-    for _, module, names in imports():
-        if module.startswith("sklearn"):
+    for path, module, names in imports():
+        # One file shows covey's trees in scikit-learn's containers.
+        if module.startswith("sklearn") and not (module.startswith("sklearn.tree") and path.stem == "_sklearn_trees"):
             used.setdefault(module, set()).update(names)
     assert used == FROM_SCIKIT_LEARN
 

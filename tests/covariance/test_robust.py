@@ -131,7 +131,7 @@ def test_a_column_that_is_constant_in_most_rows(n):
 def test_what_cannot_work_is_refused(d):
     X = contaminated(40, d)
     for rows in np.ones((40, d)), np.where(np.arange(40)[:, None] < 3, X, 0.1):
-        with pytest.raises(ValueError, match="all equal.*Raise support_fraction"):
+        with pytest.raises(ValueError, match=r"all equal.*Raise support_fraction"):
             MinCovDet(random_state=0).fit(rows)
     with pytest.raises(ValueError, match="leaves none"):
         MinCovDet(support_fraction=0.01).fit(X)

@@ -150,7 +150,9 @@ def expected_depth(n):
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 def test_units_and_offsets_change_no_score(scale, shift, form):
     X = np.round(blobs(1000, 3) * 8) / 8
-    plain, moved = (IsolationForest(n_estimators=3, random_state=0).fit(x).score_samples(x) for x in (X, form(X * scale + shift)))
+    plain, moved = (
+        IsolationForest(n_estimators=3, random_state=0).fit(x).score_samples(x) for x in (X, form(X * scale + shift))
+    )
     assert_array_equal(moved, plain)
 
 

@@ -108,7 +108,9 @@ def test_same_answer_as_scikit_learn(cls, kind, start, d):
 
 @each_kind
 def test_wide_rows(kind):
-    assert_as_scikit_learn(GaussianMixture, tilted(900, 130, spread=0.2), n_components=3, covariance_type=kind, random_state=0)
+    assert_as_scikit_learn(
+        GaussianMixture, tilted(900, 130, spread=0.2), n_components=3, covariance_type=kind, random_state=0
+    )
 
 
 @each_kind
@@ -117,7 +119,9 @@ def test_given_priors(kind, prior):
     covariance = {"diag": [1.0, 2, 3], "spherical": 2.5}.get(kind, np.eye(3) + 0.3)
     priors = {"weight_concentration_prior": 0.01, "mean_precision_prior": 0.3, "degrees_of_freedom_prior": 2.5}
     priors |= {"mean_prior": [1, 0, -1], "covariance_prior": covariance, "weight_concentration_prior_type": prior}
-    assert_as_scikit_learn(BayesianGaussianMixture, tilted(300, 3), n_components=9, covariance_type=kind, random_state=0, **priors)
+    assert_as_scikit_learn(
+        BayesianGaussianMixture, tilted(300, 3), n_components=9, covariance_type=kind, random_state=0, **priors
+    )
 
 
 @each_kind
@@ -167,7 +171,9 @@ def test_the_likelihood_never_falls(kind, start, d, seed):
 
 @each_kind
 def test_the_bayesian_bound_never_falls(kind):
-    model = BayesianGaussianMixture(n_components=6, covariance_type=kind, reg_covar=0, tol=0, max_iter=40, random_state=0)
+    model = BayesianGaussianMixture(
+        n_components=6, covariance_type=kind, reg_covar=0, tol=0, max_iter=40, random_state=0
+    )
     assert np.diff(model.fit(tilted(500, 2, spread=4)).lower_bounds_).min() > -1e-8
 
 
@@ -267,7 +273,7 @@ def test_a_collapsed_component_is_named_with_the_remedy(kind, offset):
 
 def test_columns_that_depend_on_one_another():
     X = tilted(200, 2)[:, [0, 1, 0]]
-    with pytest.raises(ValueError, match="Component 0 has collapsed.*depend on one another"):
+    with pytest.raises(ValueError, match=r"Component 0 has collapsed.*depend on one another"):
         GaussianMixture(reg_covar=0).fit(X)
     assert np.isfinite(GaussianMixture(2, random_state=0).fit(X * 1e8).score(X * 1e8))
 
@@ -275,7 +281,10 @@ def test_columns_that_depend_on_one_another():
 @each_kind
 def test_a_model_put_together_by_hand(kind):
     X = tilted(300, 3)
-    fitted, model = GaussianMixture(2, covariance_type=kind, random_state=0).fit(X), GaussianMixture(2, covariance_type=kind)
+    fitted, model = (
+        GaussianMixture(2, covariance_type=kind, random_state=0).fit(X),
+        GaussianMixture(2, covariance_type=kind),
+    )
     model.weights_, model.means_ = fitted.weights_.tolist(), fitted.means_
     model.precisions_cholesky_ = (np.linalg.cholesky if kind in ("full", "tied") else np.sqrt)(fitted.precisions_)
     assert_allclose(model.score_samples(X), fitted.score_samples(X), rtol=1e-12)
@@ -311,7 +320,9 @@ def test_a_fit_holds_no_array_of_rows_by_components(start):
 
 def test_no_iterations_and_too_few():
     X = tilted(200, 2)
-    ours, theirs = (cls(3, max_iter=0, random_state=0).fit(X) for cls in (GaussianMixture, sklearn.mixture.GaussianMixture))
+    ours, theirs = (
+        cls(3, max_iter=0, random_state=0).fit(X) for cls in (GaussianMixture, sklearn.mixture.GaussianMixture)
+    )
     assert_identical([ours.n_iter_, ours.lower_bound_, ours.converged_], [theirs.n_iter_, theirs.lower_bound_, False])
     assert_allclose(ours.covariances_, theirs.covariances_)
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
@@ -343,5 +354,5 @@ def test_what_cannot_fit_is_refused():
         GaussianMixture(9).fit(tilted(8, 2))
     with pytest.raises(ValueError, match="sample_weight leaves 1 rows"):
         GaussianMixture(2).fit(tilted(3, 2), sample_weight=[0, 0, 1])
-    with pytest.raises(MemoryError, match="GB.*'diag'"):
+    with pytest.raises(MemoryError, match=r"GB.*'diag'"):
         GaussianMixture(2).fit(np.ones((2, 10**6)))

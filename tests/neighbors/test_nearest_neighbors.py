@@ -316,3 +316,9 @@ def test_bad_queries():
             call()
     with pytest.raises(TypeError, match="integer"):
         model.kneighbors(n_neighbors=2.5)
+
+
+def test_repeated_entries_of_a_precomputed_graph_are_summed():
+    graph = sp.csr_array(([2.0, 3.0, 2.0, 1.0, 1.0], [1, 2, 1, 0, 0], [0, 3, 4, 5]), shape=(3, 3))
+    distances, neighbours = NearestNeighbors(n_neighbors=1, metric="precomputed").fit(graph).kneighbors(graph)
+    assert (distances[0, 0], neighbours[0, 0]) == (3, 2)

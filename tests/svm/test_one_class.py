@@ -61,7 +61,9 @@ def test_the_solution_is_optimal(kernel, n, d, nu, degree, shrinking, cache_size
 
 
 def assert_same_steps(X, sample_weight=None, **options):
-    ours, theirs = (cls(**options).fit(X, sample_weight=sample_weight) for cls in (OneClassSVM, sklearn.svm.OneClassSVM))
+    ours, theirs = (
+        cls(**options).fit(X, sample_weight=sample_weight) for cls in (OneClassSVM, sklearn.svm.OneClassSVM)
+    )
     for name in "n_iter_", "support_", "n_support_", "fit_status_", "shape_fit_":
         assert_identical([getattr(ours, name)], [getattr(theirs, name)])
     for name in "dual_coef_", "support_vectors_", "offset_", "intercept_":
@@ -76,7 +78,9 @@ def assert_same_steps(X, sample_weight=None, **options):
 @pytest.mark.parametrize("form", [np.asarray, np.float32, sp.csr_matrix])
 @pytest.mark.parametrize(("n", "d", "nu"), [(60, 2, 0.3), (900, 11, 0.1), (500, 90, 0.5)])
 def test_same_steps_as_scikit_learn(kernel, form, n, d, nu):
-    assert_same_steps(form(blobs(n, d) + 2), kernel=kernel, nu=nu, coef0=0.1, gamma="scale" if kernel == "rbf" else 0.02 / d)
+    assert_same_steps(
+        form(blobs(n, d) + 2), kernel=kernel, nu=nu, coef0=0.1, gamma="scale" if kernel == "rbf" else 0.02 / d
+    )
 
 
 @pytest.mark.parametrize("shrinking", [True, False])
@@ -135,7 +139,11 @@ def test_a_model_scores_dense_and_sparse_rows_alike(kernel):
     X = documents(300, 60)
     for fitted in X, X.toarray():
         model = OneClassSVM(kernel=kernel).fit(fitted)
-        assert_equal_to_rounding([model.score_samples(X[:1]), model.score_samples(X)], [model.score_samples(x.toarray()) for x in (X[:1], X)], 1e-12)
+        assert_equal_to_rounding(
+            [model.score_samples(X[:1]), model.score_samples(X)],
+            [model.score_samples(x.toarray()) for x in (X[:1], X)],
+            1e-12,
+        )
 
 
 @pytest.mark.parametrize("d", [2, 20])
@@ -155,6 +163,11 @@ def test_nu_holds_whatever_the_size_of_the_scores(options, unit, weight):
     X = (blobs(1000, 3) + 20) * unit
     model = OneClassSVM(nu=0.1, **options).fit(X, sample_weight=weight)
     assert np.mean(model.predict(X) == -1) == pytest.approx(0.1, abs=0.012)
+
+
+def test_with_nu_of_one_the_boundary_is_at_the_best_row():
+    X = blobs(50, 2)
+    assert OneClassSVM(nu=1).fit(X).decision_function(X).max() == pytest.approx(0, abs=1e-6)
 
 
 def test_equal_rows_are_no_outliers():

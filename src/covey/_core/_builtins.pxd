@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 
 cdef extern from "covey/_core/builtins.h" nogil:
@@ -6,6 +6,7 @@ cdef extern from "covey/_core/builtins.h" nogil:
     void store_shared "covey::store_shared"[T](T* at, T value)
     bint replace_shared "covey::replace_shared"[T](T* at, T expected, T value)
     int64_t add_shared "covey::add_shared"(int64_t* at, int64_t value)
+    uint64_t add_below "covey::add_below"(uint64_t base, uint64_t a, uint64_t b)
     int highest_bit "covey::highest_bit"(uint32_t bits)
     int lowest_bit "__builtin_ctz"(uint32_t bits)
     int count_bits "__builtin_popcount"(uint32_t bits)

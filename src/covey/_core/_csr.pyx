@@ -62,14 +62,14 @@ cdef Finding worst_finding(X) except *:
 cdef bint repeats_columns(X) except -1:
     cdef const int64_t[::1] indptr = np.ascontiguousarray(X.indptr, np.int64)
     cdef const int32_t[::1] indices = np.ascontiguousarray(X.indices, np.int32)
-    cdef int64_t[::1] last_rows = np.full(X.shape[1], -1, np.int64)
+    cdef int64_t[::1] last_places = np.empty(X.shape[1], np.int64)
     cdef Index row, p, repeats = 0
     with nogil:
         for row in range(indptr.shape[0] - 1):
             for p in range(indptr[row], indptr[row + 1]):
-                repeats += last_rows[indices[p]] == row
+                last_places[indices[p]] = p
             for p in range(indptr[row], indptr[row + 1]):
-                last_rows[indices[p]] = row
+                repeats += last_places[indices[p]] != p
     return repeats > 0
 
 
@@ -79,5 +79,5 @@ def is_canonical(X, bint any_order=False):
         raise ValueError(f"A sparse matrix must have fewer than 2**31 columns; X has {X.shape[1]:,}.")
     cdef Finding finding = worst_finding(X)
     if finding == MALFORMED:
-        raise ValueError("X is a malformed CSR matrix: its indptr or indices point outside it.")
+        raise ValueError("X is a malformed sparse matrix: its indptr or indices point outside it.")
     return finding == CANONICAL or any_order and not repeats_columns(X)

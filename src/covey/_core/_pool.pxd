@@ -13,3 +13,8 @@ cdef inline Index ceil_div(Index total, Index size) noexcept nogil:
 
 cdef inline Index round_up(Index total, Index size) noexcept nogil:
     return ceil_div(total, size) * size
+
+
+cdef inline int threads_for_once(double work) noexcept nogil:
+    """Like `threads_for`, for a job that would have to wake them, and is not soon followed by another."""
+    return threads_for(work) if work > 4e6 else 1

@@ -83,4 +83,9 @@ cdef int parallel(Task task, void* job, Index count, int threads) except -1:
 
 cdef void parallel_step(Task task, void* job, Index count, int threads) noexcept nogil:
     """Like `parallel`, for one brief step of a loop that runs without the GIL and looks for Ctrl-C itself."""
-    run_tasks(task, job, count, threads, never)
+    cdef Index index
+    if min(count, threads) > 1:
+        run_tasks(task, job, count, threads, never)
+        return
+    for index in range(count):  # even a look at the clock would count
+        task(job, index, 0)

@@ -2,7 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from covey._core.arrays import Floats, Indices
+from covey._core.arrays import Data, Floats, Indices
 
 class Rows:
     matrix: Any
@@ -22,3 +22,5 @@ class Rows:
     def in_row_order(self) -> Rows: ...
     def subset(self, ids: Indices) -> Rows: ...
     def dense(self, ids: Indices) -> Floats: ...
+
+def is_rounding_of(value: Data, unrounded: Floats) -> bool: ...

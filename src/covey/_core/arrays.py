@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 
 Data = Any  # what users hold: an array, a list, a data frame or a sparse matrix
+Flags = NDArray[np.bool_]
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 Labels = NDArray[np.int32]

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import NotFittedError
 
+from covey._core._rows import is_rounding_of
 from covey._core.arrays import Floats
 from covey._core.params import Constraint, check_params
 from covey._core.progress import has_callbacks
@@ -27,6 +28,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
     """Subclasses declare `_constraints` and wrap each method that learns in `fit_method`."""
 
     _constraints: ClassVar[Mapping[str, Constraint]]
+    _derived: dict[Any, Any]  # what a model works out when first needed; a fit starts it anew, and it is not saved
 
     def _require_fitted(self, attribute: str) -> None:
         if not hasattr(self, attribute):
@@ -36,19 +38,18 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         """Give these float64 attributes the type of the input, and keep their digits for `_precise`."""
         self._unrounded = {name: getattr(self, name) for name in names if dtype == np.float32}
         with np.errstate(over="ignore"):
-            vars(self).update({name: value.astype(dtype) for name, value in self._unrounded.items()})
+            self.__dict__.update({name: value.astype(dtype) for name, value in self._unrounded.items()})
 
     def _precise(self, name: str) -> Floats:
         """Return a fitted attribute in float64: as it was before `_round`, unless a user has changed it."""
         value, unrounded = getattr(self, name), vars(self).get("_unrounded", {}).get(name)
-        if unrounded is not None:
-            with np.errstate(over="ignore"):
-                if np.array_equal(value, unrounded.astype(np.float32)):
-                    return unrounded
+        if unrounded is not None and is_rounding_of(value, unrounded):
+            return unrounded
         return np.asarray(value, np.float64)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_covey_format": PICKLE_FORMAT}
+        state = {**super().__getstate__(), "_covey_format": PICKLE_FORMAT}
+        return state | {"_derived": {}} if "_derived" in state else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)

@@ -31,4 +31,4 @@ class Detector(OutlierMixin, Estimator, ABC):
 
 def offset_for(scores: Floats, contamination: float) -> float:
     """Return the score below which that share of the scores lies."""
-    return np.percentile(scores, 100 * contamination)
+    return np.float64(np.percentile(scores, 100 * contamination))

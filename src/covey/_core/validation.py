@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils.validation import check_array, validate_data
 
 from covey._core._csr import is_canonical
@@ -45,6 +46,13 @@ def check_rows(
     elif not reset and _is_small_known_frame(X, estimator) and _is_plain(values := X.to_numpy()):
         X = values
     else:
+        if (
+            issparse(X)
+            and X.format in ("csr", "csc")
+            and X.ndim == 2
+            and (X.format != sparse or X.dtype not in _FLOATS)
+        ):
+            is_canonical(X if X.format == "csr" else X.T)  # SciPy would crash in converting a malformed one
         dtype = "numeric" if keep_numbers else [np.float64, np.float32]
         options = {"accept_sparse": sparse or False, "dtype": dtype, "ensure_all_finite": False}
         if estimator is None:

@@ -7,4 +7,6 @@ cdef struct Determinant:
 
 
 cdef Index factor_room(Index d) noexcept nogil
-cdef Determinant whitening_factor(const double* matrix, Index d, double floor, double* room, double* out) noexcept nogil
+cdef Determinant whitening_factor(
+    const double* matrix, Index d, double floor, double* room, double* out
+) noexcept nogil

@@ -4,6 +4,7 @@ LAPACK would set BLAS threads spinning through the pass that follows, and its bi
 """
 
 from libc.math cimport INFINITY, log, sqrt
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from covey._core._arena cimport Arena
@@ -13,11 +14,16 @@ from covey._simd._dispatch cimport record_width, simd
 import numpy as np
 
 cdef double ROUNDING = 2.0 ** -50
-cdef Index STRIP = 32  # columns of a triangle that are taken together
+cdef Index STRIP = 24  # columns of a triangle that are taken together
 
 
 cdef Index factor_room(Index d) noexcept nogil:
     return 2 * d * record_width(d)
+
+
+cdef inline (Index, Index) rows_above(Index row, Index d) noexcept nogil:
+    """The first earlier row that this one has still to take, and how many rows take those together."""
+    return row - row % 4 if row % 4 else 0, 1 if row % 4 else min(4, d - row)
 
 
 cdef Determinant decompose(const double* matrix, Index d, double floor, double* upper) noexcept nogil:
@@ -25,15 +31,20 @@ cdef Determinant decompose(const double* matrix, Index d, double floor, double* 
 
     A pivot is raised to at least `floor` of its diagonal entry. If that is zero, so is the row.
     """
-    cdef Index width = record_width(d), i, j, start
+    cdef Index width = record_width(d), i, j, start, first, height
     cdef Determinant determinant = Determinant(0, False)
     cdef double pivot, inverse
     cdef double* row
+    memset(upper, 0, d * width * sizeof(double))
+    for i in range(d):
+        memcpy(upper + i * width + i, matrix + i * d + i, (d - i) * sizeof(double))
     for i in range(d):
         row, start = upper + i * width, i - i % 8
-        memset(row, 0, width * sizeof(double))
-        memcpy(row + i, matrix + i * d + i, (d - i) * sizeof(double))
-        simd.subtract_rows(upper + i, upper + start, width, i, round_up(d, 8) - start, row + start)
+        first, height = rows_above(i, d)
+        simd.subtract_rows(
+            upper + first * width + i, upper + first * width + start, width, i - first, round_up(d, 8) - start,
+            row + start, height,
+        )
         pivot = row[i]
         if not pivot > floor * matrix[i * d + i]:
             pivot, determinant.deficient = floor * matrix[i * d + i], True
@@ -45,17 +56,19 @@ cdef Determinant decompose(const double* matrix, Index d, double floor, double* 
 
 
 cdef void invert_transposed(const double* upper, Index d, double* lower) noexcept nogil:
-    cdef Index width = record_width(d), i, j, start
+    cdef Index width = record_width(d), i, j, start, first, height
     cdef double inverse
     cdef double* row
+    memset(lower, 0, d * width * sizeof(double))
     for i in range(d):
         row, start = lower + i * width, 0
-        memset(row, 0, width * sizeof(double))
+        first, height = rows_above(i, d)
         row[i], inverse = 1, 1 / upper[i * width + i] if upper[i * width + i] else 0
         while start < i:
+            first = max(first, start)
             simd.subtract_rows(
-                upper + start * width + i, lower + start * width + start, width, i - start,
-                min(STRIP, round_up(i, 8) - start), row + start,
+                upper + first * width + i, lower + first * width + start, width, i - first,
+                min(STRIP, round_up(i, 8) - start), row + start, height,
             )
             start += STRIP
         for j in range(i + 1):
@@ -68,7 +81,9 @@ cdef void unpad(const double* rows, Index d, double* out) noexcept nogil:
         memcpy(out + i * d, rows + i * record_width(d), d * sizeof(double))
 
 
-cdef Determinant whitening_factor(const double* matrix, Index d, double floor, double* room, double* out) noexcept nogil:
+cdef Determinant whitening_factor(
+    const double* matrix, Index d, double floor, double* room, double* out
+) noexcept nogil:
     """Write the lower triangular W for which W.T @ W inverts the matrix. It ignores columns of zeros."""
     cdef Determinant determinant = decompose(matrix, d, floor, room)
     invert_transposed(room, d, room + d * record_width(d))
@@ -79,15 +94,17 @@ cdef Determinant whitening_factor(const double* matrix, Index d, double floor, d
 cdef void square(const double* lower, Index d, double* room, double* out) noexcept nogil:
     """Write lower.T @ lower."""
     cdef Index width = record_width(d), i, j
-    cdef double* row = room + d * width
-    memset(room, 0, d * width * sizeof(double))
+    cdef double* sums = room + d * width
+    memset(room, 0, 2 * d * width * sizeof(double))
     for i in range(d):
         memcpy(room + i * width, lower + i * d, (i + 1) * sizeof(double))
+    for i in range(0, d, 4):
+        simd.subtract_rows(
+            room + i * width + i, room + i * width, width, d - i, round_up(i + 1, 8), sums + i * width, min(4, d - i)
+        )
     for i in range(d):
-        memset(row, 0, width * sizeof(double))
-        simd.subtract_rows(room + i * width + i, room + i * width, width, d - i, round_up(i + 1, 8), row)
         for j in range(i + 1):
-            out[i * d + j] = out[j * d + i] = 0 - row[j]
+            out[i * d + j] = out[j * d + i] = 0 - sums[i * width + j]
 
 
 cdef enum Operation:
@@ -130,6 +147,18 @@ cdef each_matrix(Operation operation, matrices):
     cdef Batch batch = Batch(operation, d, &values[0], rooms, &out[0], deficient)
     parallel(take_matrix, &batch, count, threads)
     return result.reshape(matrices.shape), deficient.find(1)
+
+
+def is_upper_triangular(const double[:, :, ::1] matrices):
+    cdef Index d = matrices.shape[1], m, i, j
+    cdef const uint64_t* row
+    cdef uint64_t bits = 0
+    for m in range(matrices.shape[0]):
+        for i in range(d):
+            row = <const uint64_t*>&matrices[m, i, 0]
+            for j in range(i):
+                bits |= row[j]
+    return bits << 1 == 0  # whatever the signs
 
 
 def factors_of_covariances(covariances):

@@ -57,17 +57,20 @@ cdef class GaussianSet(Arena):
     """For each mean, a line: its offset plus its scale times a row's squared Mahalanobis distance.
 
     `factors` whiten the rows: None, one for each mean and column, or lower triangular matrices, of
-    which there is one for each mean or one for all. The caller checks the shapes.
+    which there is one for each mean or one for all. The caller checks their shape.
     """
 
     def __init__(self, means, factors, offsets, scales):
         cdef Index k = means.shape[0], d = means.shape[1]
-        arrays = (means, means if factors is None else factors, offsets, scales)
-        self.arrays = [np.asarray(array, np.float64).ravel() for array in arrays]
+        shape = ROUND if factors is None else DIAGONAL if factors.ndim == 2 else TRIANGULAR
+        cdef bint transposed = shape == TRIANGULAR and not factors.flags.c_contiguous
+        if offsets.shape != (k,) or scales.shape != (k,):
+            raise ValueError(f"There are {k} means, but their weights have shape {offsets.shape}.")
+        stored = means if shape == ROUND else factors.swapaxes(1, 2) if transposed else factors
+        self.arrays = [np.asarray(array, np.float64).ravel() for array in (means, stored, offsets, scales)]
         cdef const double[::1] centres = self.arrays[0], whiteners = self.arrays[1]
         cdef const double[::1] levels = self.arrays[2], slopes = self.arrays[3]
-        shape = ROUND if factors is None else DIAGONAL if factors.ndim == 2 else TRIANGULAR
-        self.model = Gaussians(shape, k, d, &centres[0], &whiteners[0], &levels[0], &slopes[0], d * d)
+        self.model = Gaussians(shape, k, d, &centres[0], &whiteners[0], &levels[0], &slopes[0], d * d, transposed)
         self.cost = k * (4 + d * (d + 8) / 16.0 if shape == TRIANGULAR else 4 + d / 4.0)
         if shape == TRIANGULAR and len(factors) < k:
             self.model.factor_stride = 0
@@ -82,7 +85,7 @@ cdef class GaussianSet(Arena):
         cdef RowView view = view_of(self.model.means, k, d)
         count_from(0, k, ids)
         simd.pack64(&view, ids, k, Frame(<double*>self.zeros(d, sizeof(double)), 1), packed, NULL)
-        simd.whiten(packed, k, d, self.model.means, self.model.factors, whitened)
+        simd.whiten(packed, k, d, self.model.means, self.model.factors, self.model.transposed, whitened)
         for c in range(k):
             for j in range(d):
                 packed[c * d + j] = whitened[(c - c % panel) * d + j * panel + c % panel]
@@ -96,7 +99,10 @@ cdef class GaussianSet(Arena):
     cdef void fill(self, const Block* block) noexcept nogil:
         """Compute the lines of a packed block."""
         if self.shared:
-            simd.whiten(block.panels, block.lines.count, self.model.d, self.origin, self.shared, block.spare)
+            simd.whiten(
+                block.panels, block.lines.count, self.model.d, self.origin, self.shared, self.model.transposed,
+                block.spare,
+            )
         simd.gaussian_lines(&self.model, block.spare if self.shared else block.panels, &block.lines)
 
     def first_line(self, Rows rows):

@@ -50,6 +50,7 @@ cdef class Scatter(Blocks):
     cdef void add_block(self, Index number, double* sums, int worker) noexcept nogil:
         cdef Block block = self.open(number, worker)
         cdef Moments moments = Moments(self.order, self.rows.d, self.pivots, sums + 8)
+        cdef double* gaps = self.gaps + worker * 128 * record_width(moments.d)
         cdef double[BLOCK] weights
         cdef Index count = block.lines.count, i
         for i in range(count):
@@ -61,7 +62,7 @@ cdef class Scatter(Blocks):
             simd.add_panels(&moments, block.panels, &block.lines)
         else:
             self.copy(&block)
-            simd.add_weighted_rows(&moments, block.spare, &block.lines, self.gaps + worker * 128 * record_width(moments.d))
+            simd.add_weighted_rows(&moments, block.spare, &block.lines, gaps)
 
     cdef void add_blocks(self, Index slot, int worker) noexcept nogil:
         cdef Index first = self.count * slot // self.slots + self.round * self.blocks_per_task, number

@@ -106,6 +106,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         const double* offsets
         const double* scales
         Index factor_stride
+        bool transposed
 
     enum Order:
         MEANS, SQUARES, PRODUCTS
@@ -195,13 +196,13 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         Index next_within(const double*, Index, Index, double, double*, Lanes*) const
 
         void gaussian_lines(const Gaussians*, const double*, const Lines*) const
-        void whiten(const double*, Index, Index, const double*, const double*, double*) const
+        void whiten(const double*, Index, Index, const double*, const double*, bool, double*) const
         void share_out(const Lines*, const double*, const double*, double*, double*) const
         void highest_lines(const Lines*, int64_t*) const
 
         void add_panels(const Moments*, const double*, const Lines*) const
         void add_weighted_rows(const Moments*, const double*, const Lines*, double*) const
-        void subtract_rows(const double*, const double*, Index, Index, Index, double*) const
+        void subtract_rows(const double*, const double*, Index, Index, Index, double*, Index) const
 
         void apply_kernel(const KernelFunction*, double*, Index) const
 

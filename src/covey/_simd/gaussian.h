@@ -4,19 +4,19 @@
 constexpr double LOWEST_LINE = -1e300;  // stands for minus infinity, so that differences are numbers
 
 // Multiplies one panel, less `mean`, by rows `first` to `first + M` of a lower triangular factor.
-template <int M, class Finish>
+template <int M, bool TRANSPOSED, class Finish>
 INLINE void triangle_step(const double* panel, Index d, const double* mean, const double* factor, Index first,
                           Finish finish) {
     constexpr int N = LANES<double>;
     const double* rows[M];
     Doubles sums[M][2] = {};
-    UNROLL for (int m = 0; m < M; ++m) rows[m] = factor + (first + m) * d;
+    UNROLL for (int m = 0; m < M; ++m) rows[m] = factor + (first + m) * (TRANSPOSED ? 1 : d);
     const auto take = [&](Index j, int from) {
         const Doubles centre = splat<Doubles>(mean[j]);
         const Doubles low = load<Doubles>(panel + 2 * N * j) - centre;
         const Doubles high = load<Doubles>(panel + 2 * N * j + N) - centre;
         UNROLL for (int m = from; m < M; ++m) {
-            const Doubles value = splat<Doubles>(rows[m][j]);
+            const Doubles value = splat<Doubles>(rows[m][TRANSPOSED ? j * d : j]);
             sums[m][0] = mul_add(low, value, sums[m][0]);
             sums[m][1] = mul_add(high, value, sums[m][1]);
         }
@@ -29,14 +29,17 @@ INLINE void triangle_step(const double* panel, Index d, const double* mean, cons
 // Calls `body(product)`, where `product(panel, mean, factor, finish)` hands a few columns of the
 // whitened panel at a time to `finish(first column, sums)`. The short step comes first, where it is cheap.
 template <class Body>
-INLINE void with_triangle(Index d, Body body) {
-    with_size<6>((d - 1) % 6 + 1, [&](auto size) {
-        body([d](const double* panel, const double* mean, const double* factor, auto finish) {
-            constexpr int M = decltype(size)::value;
-            triangle_step<M>(panel, d, mean, factor, 0, finish);
-            for (Index first = M; first < d; first += 6) triangle_step<6>(panel, d, mean, factor, first, finish);
+INLINE void with_triangle(Index d, bool transposed, Body body) {
+    const auto by_layout = [&](auto layout) {
+        with_size<6>((d - 1) % 6 + 1, [&](auto size) {
+            body([d](const double* panel, const double* mean, const double* factor, auto finish) {
+                constexpr int M = decltype(size)::value, TRANSPOSED = decltype(layout)::value;
+                triangle_step<M, TRANSPOSED>(panel, d, mean, factor, 0, finish);
+                for (Index j = M; j < d; j += 6) triangle_step<6, TRANSPOSED>(panel, d, mean, factor, j, finish);
+            });
         });
-    });
+    };
+    transposed ? by_layout(Constant<true>{}) : by_layout(Constant<false>{});
 }
 
 template <int M>
@@ -63,7 +66,8 @@ INLINE void triangular_lines_by(const Gaussians model, const double* panels, con
         const double offset = model.offsets[c], scale = model.scales[c];
         double copies[COLUMNS * (COLUMNS + 1) + 1];  // which no store can change, so they stay in registers
         if constexpr (COLUMNS > 0) {
-            UNROLL for (int j = 0; j < COLUMNS * COLUMNS; ++j) copies[j] = factor[j];
+            UNROLL for (int j = 0; j < COLUMNS * COLUMNS; ++j)
+                copies[j] = factor[model.transposed ? j % COLUMNS * COLUMNS + j / COLUMNS : j];
             UNROLL for (int j = 0; j < COLUMNS; ++j) copies[COLUMNS * COLUMNS + j] = mean[j];
             factor = copies, mean = copies + COLUMNS * COLUMNS;
         }
@@ -77,11 +81,13 @@ INLINE void triangular_lines_by(const Gaussians model, const double* panels, con
 
 FLATTEN void triangular_lines(const Gaussians model, const double* panels, const Lines lines) {
     if (model.d > 4)
-        return with_triangle(model.d, [&](auto product) { triangular_lines_by<0>(model, panels, lines, product); });
+        return with_triangle(model.d, model.transposed, [&](auto product) {
+            triangular_lines_by<0>(model, panels, lines, product);
+        });
     with_size<4>(model.d, [&](auto size) {
         constexpr int D = decltype(size)::value;
         triangular_lines_by<D>(model, panels, lines, [](auto panel, auto mean, auto factor, auto finish) {
-            triangle_step<D>(panel, D, mean, factor, 0, finish);
+            triangle_step<D, false>(panel, D, mean, factor, 0, finish);
         });
     });
 }
@@ -105,8 +111,10 @@ FLATTEN void upright_lines(const Gaussians model, const double* panels, const Li
                         squares[m][h] = mul_add(gap, gap, squares[m][h]);
                     }
             } while (++j < d);
-            UNROLL for (int m = 0; m < M; ++m)
-                write_line(lines.values + (c + m) * lines.stride + i, model.offsets[c + m], model.scales[c + m], squares[m]);
+            UNROLL for (int m = 0; m < M; ++m) {
+                double* line = lines.values + (c + m) * lines.stride;
+                write_line(line + i, model.offsets[c + m], model.scales[c + m], squares[m]);
+            }
         }
     });
 }
@@ -122,8 +130,8 @@ void gaussian_lines(const Gaussians* model, const double* panels, const Lines* l
 
 // Writes the panels, less `origin`, multiplied by a lower triangular factor.
 FLATTEN void whiten(const double* panels, Index count, Index d, const double* origin, const double* factor,
-                    double* out) {
-    with_triangle(d, [&](auto product) {
+                    bool transposed, double* out) {
+    with_triangle(d, transposed, [&](auto product) {
         for (Index i = 0; i < count; i += PANEL<double>)
             product(panels + i * d, origin, factor, [&](Index first, const auto& sums) {
                 UNROLL for (unsigned v = 0; v < sizeof sums / sizeof(Doubles); ++v)

@@ -140,6 +140,7 @@ struct Gaussians {
     Index k, d;
     const double *means, *factors, *offsets, *scales;
     Index factor_stride;  // between triangular factors
+    bool transposed;      // they are stored column by column
 };
 
 // What is summed beside the weights and the rows: nothing, the squares, or all products of two columns.
@@ -261,7 +262,7 @@ struct Kernels {
     // gaussian.h
     void (*gaussian_lines)(const Gaussians*, const double* panels, const Lines*);
     void (*whiten)(const double* panels, Index count, Index d, const double* origin, const double* factor,
-                   double* out);
+                   bool transposed, double* out);
     void (*share_out)(const Lines*, const double* weights, const double* cutoffs, double* densities,
                       double* entropies);
     void (*highest_lines)(const Lines*, int64_t* out);
@@ -270,7 +271,7 @@ struct Kernels {
     void (*add_panels)(const Moments*, const double* panels, const Lines*);
     void (*add_weighted_rows)(const Moments*, const double* rows, const Lines*, double* room);
     void (*subtract_rows)(const double* factors, const double* rows, Index stride, Index count, Index width,
-                          double* out);
+                          double* out, Index n_out);
 
     // similarity.h
     void (*apply_kernel)(const KernelFunction*, double* values, Index count);

@@ -35,7 +35,9 @@ INLINE void add_line(const double* panels, Index count, const double* line, cons
 
 template <class Body>
 INLINE void with_order(Order order, Body body) {
-    order == MEANS ? body(Constant<MEANS>{}) : order == SQUARES ? body(Constant<SQUARES>{}) : body(Constant<PRODUCTS>{});
+    if (order == MEANS) body(Constant<MEANS>{});
+    else if (order == SQUARES) body(Constant<SQUARES>{});
+    else body(Constant<PRODUCTS>{});
 }
 
 // For rows of at most FEW_COLUMNS, given as panels.
@@ -134,18 +136,25 @@ void add_weighted_rows(const Moments* moments, const double* rows, const Lines* 
     });
 }
 
-// Takes `count` rows, each times its factor, from `out`. Rows and factors are both `stride` apart,
-// and `width` is a multiple of 8.
+// Takes `count` rows, each times its factor, from each of up to four rows of `out`, whose factors are adjacent.
+// Rows of all three are `stride` apart, and `width` is a multiple of 8.
 FLATTEN void subtract_rows(const double* factors, const double* rows, Index stride, Index count, Index width,
-                           double* out) {
+                           double* out, Index n_out) {
     constexpr int N = LANES<double>;
-    in_steps<8>(0, width / N, [&](Index first, auto size) {
-        constexpr int M = decltype(size)::value;
-        Doubles sums[M];
-        UNROLL for (int v = 0; v < M; ++v) sums[v] = load<Doubles>(out + (first + v) * N);
-        for (Index at = 0; at < count * stride; at += stride)
-            UNROLL for (int v = 0; v < M; ++v)
-                sums[v] = mul_sub(splat<Doubles>(factors[at]), load<Doubles>(rows + at + (first + v) * N), sums[v]);
-        UNROLL for (int v = 0; v < M; ++v) store(out + (first + v) * N, sums[v]);
+    with_size<4>(n_out, [=](auto height) {
+        constexpr int H = decltype(height)::value;
+        in_steps<(H == 1 ? 6 : 3)>(0, width / N, [=](Index first, auto size) {
+            constexpr int M = decltype(size)::value;
+            const auto place = [=](int i) { return out + i / M * stride + (first + i % M) * N; };
+            Doubles sums[H * M];
+            UNROLL for (int i = 0; i < H * M; ++i) sums[i] = load<Doubles>(place(i));
+            for (Index at = 0; at < count * stride; at += stride) {
+                Doubles values[M];
+                UNROLL for (int v = 0; v < M; ++v) values[v] = in_register(load<Doubles>(rows + at + (first + v) * N));
+                UNROLL for (int i = 0; i < H * M; ++i)
+                    sums[i] = mul_sub(splat<Doubles>(factors[at + i / M]), values[i % M], sums[i]);
+            }
+            UNROLL for (int i = 0; i < H * M; ++i) store(place(i), sums[i]);
+        });
     });
 }

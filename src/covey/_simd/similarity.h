@@ -33,9 +33,11 @@ INLINE void in_place(double* values, Index count, Function function) {
 FLATTEN void apply_kernel(const KernelFunction* given, double* values, Index count) {
     const KernelFunction kernel = *given;
     const auto apply = [&](auto function) {
+        const auto rounded = [&](Doubles v) { return as_float32(function(v)); };
+        const auto moved = [&](Doubles v) { return as_float32((function(v) - kernel.shift) * kernel.scale); };
         if (!kernel.rounded) in_place(values, count, function);
-        else if (kernel.shift == 0 && kernel.scale == 1) in_place(values, count, [&](Doubles v) { return as_float32(function(v)); });
-        else in_place(values, count, [&](Doubles v) { return as_float32((function(v) - kernel.shift) * kernel.scale); });
+        else if (kernel.shift == 0 && kernel.scale == 1) in_place(values, count, rounded);
+        else in_place(values, count, moved);
     };
     const auto inner = [&](Doubles v) { return v * kernel.gamma + kernel.coef0; };
     const double rate = -LOG2_E * kernel.gamma;

@@ -31,7 +31,8 @@ void path_codes(const uint8_t* sets, const Cut* cuts, const uint8_t* widths, uin
     UNROLL for (int level = 0; level < 8; ++level) {
         RowSet turn = {};
         for (const Cut* end = cuts + widths[level]; cuts < end; ++cuts) {
-            const RowSet here = arrivals[cuts->arrival], right = here & load<RowSet>(sets + Index(cuts->set) * SET_BYTES);
+            const RowSet here = arrivals[cuts->arrival];
+            const RowSet right = here & load<RowSet>(sets + Index(cuts->set) * SET_BYTES);
             *next++ = here ^ right, *next++ = right;
             turn |= right;
         }

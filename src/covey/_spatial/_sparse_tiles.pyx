@@ -54,6 +54,7 @@ cdef class SparseTiles(Tiles):
         cdef SparseTiles tiles = SparseTiles.__new__(SparseTiles)
         tiles.holder, tiles.rows, tiles.others = self, rows, self.others
         tiles.manhattan, tiles.root, tiles.cosine = self.manhattan, self.root, self.cosine
+        tiles.product = self.product
         tiles.sizes, tiles.columns, tiles.lanes, tiles.values = self.sizes, self.columns, self.lanes, self.values
         tiles.reserve(rows.n, 1, self.width, self.cost)
         tiles.height, tiles.held, tiles.n_held = 1, self.held, self.n_held

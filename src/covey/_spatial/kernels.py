@@ -21,14 +21,17 @@ class Kernel(NamedTuple):
     degree: int = 0
     rounding: tuple[float, float] | None = None  # (a, b) gives (value - a) * b, to the nearest float32
 
+    @property
+    def metric(self) -> str:
+        return "sqeuclidean" if self.name == "rbf" else "product"
+
     def tiles(self, rows: Rows, others: Rows, width: int) -> Tiles:
         """Return tiles from `rows` to at most `width` of `others` at a time. Both are sparse, or neither."""
         if self.name == "precomputed":
             return KernelTiles(TableTiles(rows, width), self)
-        metric = "sqeuclidean" if self.name == "rbf" else "product"
         if rows.sparse:
-            return KernelTiles(SparseTiles(rows, others, metric, width), self)
-        return KernelTiles(DenseTiles(rows, others, metric, width, False), self)
+            return KernelTiles(SparseTiles(rows, others, self.metric, width), self)
+        return KernelTiles(DenseTiles(rows, others, self.metric, width, False), self)
 
     def diagonal(self, rows: Rows) -> Floats:
         """Return each row's kernel with itself."""
@@ -38,5 +41,19 @@ class Kernel(NamedTuple):
 
     def sums(self, rows: Rows, others: Rows, weights: Floats, ids: Indices | None = None) -> Floats:
         """Return each row's kernels with `others`, or with those `ids` of them, weighted and summed."""
-        width = 8192 if rows.sparse or self.name == "precomputed" else 512 if rows.d <= 64 else 256
+        width = 8192 if self.name == "precomputed" else 512 if rows.d <= 64 else 256
         return self.tiles(rows, others, min(width, len(weights))).weighted_sums(weights, ids)
+
+
+class KernelSum:
+    """A weighted sum of the kernels with some fixed rows, made ready for many small calls."""
+
+    def __init__(self, kernel: Kernel, others: Rows, weights: Floats) -> None:
+        self.kernel, self.others, self.weights = kernel, others, weights
+        if others.sparse:  # sorting their values by column takes longer than a few rows do
+            self._held = SparseTiles.holding(others, np.arange(others.n, dtype=np.int32), kernel.metric)
+
+    def of(self, rows: Rows) -> Floats:
+        if not rows.sparse:
+            return self.kernel.sums(rows, self.others, self.weights)
+        return KernelTiles(self._held.for_rows(rows), self.kernel).weighted_sums(self.weights)

@@ -66,5 +66,7 @@ class ReconstructionDetector(ModelDetector):
             if restored.shape != part.shape:
                 raise ValueError(f"inverse_transform gave shape {restored.shape} for rows of shape {part.shape}.")
             errors = restored - part  # a matrix, if a sparse matrix is taken from an array
-            scores[first : first + size] = -check_rows(errors if issparse(errors) else np.asarray(errors)).squared_lengths()
+            scores[first : first + size] = -check_rows(
+                errors if issparse(errors) else np.asarray(errors)
+            ).squared_lengths()
         return scores

@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from covey._core._arena cimport Arena
-from covey._core._pool cimport parallel, round_up, threads_for
+from covey._core._pool cimport parallel, round_up, threads_for_once
 from covey._core._rows cimport Rows, count_from
 from covey._linalg._cholesky cimport factor_room, whitening_factor
 from covey._linalg._scatter cimport centre_record
@@ -76,7 +76,7 @@ cdef class Concentration(Arena):
         cdef Index d = rows.d, width = record_width(d), size = ids.shape[0] // parts, part, worker
         self.size, self.padded, self.d, self.h = size, round_up(size, 16), d, h
         self.cost = size * (15 + d + d * d / 10.0) + d * d * d / 8.0
-        self.threads = min(threads_for(3 * n_trials * self.cost), n_trials)
+        self.threads = min(threads_for_once(3 * n_trials * self.cost), n_trials)
         self.panels = <double*>self.take(parts * self.padded * d, sizeof(double))
         self.rows = <double*>self.zeros(parts * size * width, sizeof(double))
         cdef Frame frame = Frame(<double*>self.zeros(width, sizeof(double)), 1)
@@ -97,7 +97,7 @@ cdef class Concentration(Arena):
     cdef void mark_nearest(self, Trial* trial, Room room) noexcept nogil:
         """Set the line to 1 for the nearest rows, and to 0 for the others. Of equal ones, the first are nearer."""
         cdef double zero = 0, one = 1, last
-        cdef Gaussians model = Gaussians(TRIANGULAR, 1, self.d, trial.location, trial.factor, &zero, &one, 0)
+        cdef Gaussians model = Gaussians(TRIANGULAR, 1, self.d, trial.location, trial.factor, &zero, &one, 0, False)
         cdef Lines lines = Lines(room.line, 1, self.size, self.padded)
         cdef Index size = self.size, i, item
         simd.gaussian_lines(&model, self.panels + trial.part * self.padded * self.d, &lines)
@@ -158,7 +158,9 @@ cdef class Concentration(Arena):
             if not self.trials[self.open[task]].finished:
                 self.step(self.open[task], self.rooms[worker])
 
-    def run(self, const Index[::1] parts, supports, double[:, ::1] locations, double[:, :, ::1] covariances, most_steps):
+    def run(
+        self, const Index[::1] parts, supports, double[:, ::1] locations, double[:, :, ::1] covariances, most_steps
+    ):
         """Run a trial in each of `parts`, from `supports` or, if that is None, from the estimates.
 
         The estimates are replaced by the last ones. Return their log determinants.
@@ -172,7 +174,9 @@ cdef class Concentration(Arena):
         if self.from_supports:
             self.supports = supports
         for i in range(count):
-            self.trials[i] = Trial(parts[i], -1, False, INFINITY, &locations[i, 0], &covariances[i, 0, 0], state, state + d * d)
+            self.trials[i] = Trial(
+                parts[i], -1, False, INFINITY, &locations[i, 0], &covariances[i, 0, 0], state, state + d * d
+            )
             state += (2 * d + 1) * d
         count_from(0, count, self.open)
         while n_open:

@@ -29,7 +29,7 @@ def whitened_squares(rows: Rows, location: Floats, factor: Floats) -> Floats:
 
 
 def squared_distances(rows: Rows, location: Floats, precision: Floats) -> Floats:
-    if 16 * rows.n < rows.d:  # too few to pay for a factor
+    if 32 * rows.n < rows.d:  # too few to pay for a factor
         gaps = rows.matrix - location
         return np.einsum("ij,ij->i", np.einsum("ij,jk", gaps, precision), gaps).clip(0)
     return whitened_squares(rows, location, factors_of_precisions(precision))

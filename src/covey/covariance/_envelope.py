@@ -72,4 +72,6 @@ class EllipticEnvelope(Detector, MinCovDet):
         verdicts, labels = self.predict(X), column_or_1d(y)
         if len(labels) != len(verdicts):
             raise ValueError(f"y has {len(labels)} labels, but X has {len(verdicts)} rows.")
-        return float(np.average(verdicts == labels, weights=check_weights(sample_weight, len(labels), allow_negative=True)))
+        return float(
+            np.average(verdicts == labels, weights=check_weights(sample_weight, len(labels), allow_negative=True))
+        )

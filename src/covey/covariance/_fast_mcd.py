@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
-from numpy.typing import NDArray
 
 from covey._core._rows import Rows
-from covey._core.arrays import Floats, Indices
+from covey._core.arrays import Flags, Floats, Indices
 from covey._core.memory import require_memory
 from covey._linalg._moments import column_variances
 from covey._linalg._scatter import mean_and_scatter
@@ -28,7 +27,7 @@ _VALUES_AT_ONCE = 1 << 21  # in the covariances of the trials that run together
 class Estimate(NamedTuple):
     location: Floats
     covariance: Floats
-    support: NDArray[np.bool_]
+    support: Flags
     distances: Floats  # squared
 
 
@@ -91,7 +90,9 @@ def _search(rows: Rows, h: int, stream: RandomState) -> Estimate:
 
 
 def _blank(count: int, d: int) -> _Candidates:
-    require_memory(8 * count * d * d, f"The covariances of {count:,} trials", "Fit a sample of the rows, or fewer columns.")
+    require_memory(
+        8 * count * d * d, f"The covariances of {count:,} trials", "Fit a sample of the rows, or fewer columns."
+    )
     return _Candidates(np.empty((count, d)), np.empty((count, d, d)))
 
 
@@ -104,7 +105,9 @@ def _first_candidates(rows: Rows, ids: Indices, parts: int, h: int, n_trials: in
         count = min(at_once, parts - first)
         supports = np.array([stream.permutation(size)[:h] for _ in range(count * n_trials)], np.intp)
         trials = _blank(len(supports), d)
-        search = Concentration(rows, ids[first * size : (first + count) * size].astype(np.intp), count, h, len(supports))
+        search = Concentration(
+            rows, ids[first * size : (first + count) * size].astype(np.intp), count, h, len(supports)
+        )
         logs = search.run(np.arange(count).repeat(n_trials), supports, *trials, _FIRST_STEPS)
         best = np.argsort(logs.reshape(count, n_trials))[:, :_KEPT] + n_trials * np.arange(count)[:, None]
         for into, values in zip(kept, trials.pick(best.ravel()), strict=True):

@@ -4,12 +4,11 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import chdtr, chdtri
 from sklearn.utils.metadata_routing import UNUSED
 
 from covey._core._rows import Rows
-from covey._core.arrays import Data, Floats
+from covey._core.arrays import Data, Flags, Floats
 from covey._core.base import Estimator, fit_method, public, warn
 from covey._core.params import BOOLEAN, NONE, RANDOM_STATE, Constraint, interval
 from covey._core.progress import begin_fit
@@ -134,7 +133,7 @@ class MinCovDet(Estimator):
         self.dist_ = self.dist_ / factor
         return self.raw_covariance_ * factor
 
-    def reweight_covariance(self, data: Data) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    def reweight_covariance(self, data: Data) -> tuple[Floats, Floats, Flags]:
         """Estimate anew from those rows of the training `data` whose `dist_` is not extreme, as `fit` does once.
 
         Return their mean, their covariance before it is scaled, and which they are.
@@ -194,7 +193,7 @@ class MinCovDet(Estimator):
         return square if squared else np.sqrt(square)
 
 
-def _moments(rows: Rows, support: NDArray[np.bool_] | None, centred: bool) -> tuple[Floats, Floats]:
+def _moments(rows: Rows, support: Flags | None, centred: bool) -> tuple[Floats, Floats]:
     """The mean and covariance of some rows. If they are `centred`, the mean is taken to be zero."""
     count, mean, scatter = mean_and_scatter(rows, None if support is None else support.astype(np.float64))
     if not count:

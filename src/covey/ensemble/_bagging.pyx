@@ -7,7 +7,7 @@ took as long as all the rest of a small fit.
 cimport cython
 
 from covey._core._builtins cimport highest_bit
-from covey._core._pool cimport threads_for
+from covey._core._pool cimport threads_for_once
 
 import numpy as np
 
@@ -108,7 +108,9 @@ cdef inline bint by_shuffling(Index population, Index size) noexcept nogil:
     return 0.01 < size / <double>population < 0.99
 
 
-cdef void without_replacement(Twister* stream, Index population, Index size, int32_t* out, int32_t* marks) noexcept nogil:
+cdef void without_replacement(
+    Twister* stream, Index population, Index size, int32_t* out, int32_t* marks
+) noexcept nogil:
     """Draw by the method that scikit-learn picks for this share of the population."""
     cdef Index i, place
     if by_shuffling(population, size):
@@ -161,7 +163,8 @@ cdef class Bagging(Arena):
         self.bootstrap, self.weighted = bootstrap, weights is not None
         if self.weighted:
             self.weights, self.ends = weights, RowSampler(n, weights).ends
-        self.threads = min(threads_for(n_trees * (20_000.0 + 100 * size)), n_trees)
+        cdef double cost = 20_000 + 100 * size + (8 * n if by_shuffling(n, size) else 0)
+        self.threads = min(threads_for_once(n_trees * cost), n_trees)
         self.hats = <Hat*>self.take(self.threads, sizeof(Hat))
         cdef Index worker
         cdef int32_t[::1] marks
@@ -196,10 +199,10 @@ cdef class Bagging(Arena):
     cdef void draw_weighted(self, Hat* hat) noexcept nogil:
         """RandomState.choice, which makes up for repeats with further rounds among the rows that are left."""
         cdef const double* ends = &self.ends[0]
-        cdef Index found = 0, i
+        cdef Index found = 0, i, _draw
         cdef double total = 1, point
         while True:
-            for i in range(found, self.size):
+            for _draw in range(found, self.size):
                 point = min(fraction(&hat.stream) * total, total - max(total * 2.0 ** -52, 5e-324))
                 hat.bag.rows[found] = first_above(ends, self.n, point)
                 found += self.bootstrap or mark(hat.bag.marks, hat.bag.rows[found])

@@ -262,7 +262,8 @@ cdef class Nursery(Arena):
         cdef Tree* tree
         for worker in range(bagging.threads):
             tree = self.trees + worker
-            tree.view, tree.gaps, tree.n_columns, tree.deepest = rows.view, isnan(rows.largest), bagging.n_columns, deepest
+            tree.view, tree.gaps = rows.view, isnan(rows.largest)
+            tree.n_columns, tree.deepest = bagging.n_columns, deepest
             tree.items = <int32_t*>self.take(bagging.size + 1, sizeof(int32_t))
             tree.places = <int32_t*>self.zeros(bagging.n if rows.sparse else 0, sizeof(int32_t))
             tree.values = <double*>self.take(bagging.size, sizeof(double))

@@ -1,5 +1,6 @@
 """The isolation forest (Liu, Ting and Zhou, 2008)."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from numbers import Integral
@@ -98,7 +99,6 @@ class IsolationForest(Detector):
     n_features_in_: int
     _nodes: NDArray[np.void]
     _batches: list[dict[str, Any]]  # for each fit that added trees: their seeds, and the arguments of their Bagging
-    _derived: dict[Any, Any]  # from the nodes, when first needed; not saved
 
     def __init__(
         self,
@@ -127,12 +127,12 @@ class IsolationForest(Detector):
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Grow the trees on X. `sample_weight` sets each row's chance of being drawn. `y` is not used."""
         if not (self.warm_start and hasattr(self, "_nodes")):
-            self._batches = []
+            self._batches, self._derived = [], {}
         with JobLimit(self.n_jobs):
             rows = check_rows(X, self, reset=True, allow_nan=True, allow_infinity=True, sparse="csc")
             task = begin_fit(self, X, y, sample_weight)
             self._add_trees(rows, self._draws_for(rows.d if rows.sparse else rows.n, sample_weight))
-            self._derived = {}
+            self._derived = {"trees": self._derived.get("trees", [])}
             if isinstance(self.contamination, str):
                 self.offset_ = -0.5
             else:
@@ -151,14 +151,16 @@ class IsolationForest(Detector):
             raise ValueError(f"max_features is {share}, but X has {d} columns.")
         if weights is not None:
             weights = weights / weights.max()  # a copy, whose sum is finite
-        self.max_samples_ = self._sample_size(n, n if weights is None or self.bootstrap else np.count_nonzero(weights))
+        self.max_samples_ = self._sample_size(
+            n, n if weights is None or self.bootstrap else int(np.count_nonzero(weights))
+        )
         sizes = {"n": n, "size": self.max_samples_, "d": d, "n_columns": n_columns}
         return sizes | {"bootstrap": self.bootstrap, "weights": weights}
 
     def _sample_size(self, n: int, available: int) -> int:
         wanted = self.max_samples
         if isinstance(wanted, str):
-            return int(min(_USUAL_SAMPLE, available))
+            return min(_USUAL_SAMPLE, available)
         size = int(wanted if isinstance(wanted, Integral) else wanted * n)
         if size > n:
             warn(f"max_samples is {size}, but X has {n} rows; each tree draws {n}.", UserWarning)
@@ -169,7 +171,9 @@ class IsolationForest(Detector):
     def _add_trees(self, rows: Rows, draws: dict[str, Any]) -> None:
         old = len(self) if self._batches else 0
         if self.n_estimators < old:
-            raise ValueError(f"warm_start cannot take trees away: there are {old}, and n_estimators is {self.n_estimators}.")
+            raise ValueError(
+                f"warm_start cannot take trees away: there are {old}, and n_estimators is {self.n_estimators}."
+            )
         with random_stream(self.random_state) as stream:
             if not isinstance(self.random_state, Integral):
                 stream.random_sample(draws["n"])  # scikit-learn spends these on targets that its trees ignore
@@ -236,10 +240,14 @@ class IsolationForest(Detector):
     @property
     def estimators_(self) -> list[Any]:
         self._require_fitted("_nodes")
-        trees = self._derived.setdefault("trees", [])
-        nodes = np.split(self._nodes, np.flatnonzero(self._nodes["depth"] == 0)[1:]) if not trees else []
-        for own, (seed, columns, rows) in zip(nodes, self._bags(), strict=False):
-            trees.append(sklearn_tree(own, columns, self.n_features_in_, _depth_for(len(rows)), seed))
+        trees = self._derived.get("trees", [])
+        if len(trees) < len(self):
+            nodes = np.split(self._nodes, np.flatnonzero(self._nodes["depth"] == 0)[1:])
+            missing = itertools.islice(zip(nodes, self._bags(), strict=True), len(trees), None)
+            trees = self._derived["trees"] = trees + [
+                sklearn_tree(own, columns, self.n_features_in_, _depth_for(len(rows)), seed)
+                for own, (seed, columns, rows) in missing
+            ]
         return trees
 
     def __len__(self) -> int:
@@ -251,10 +259,6 @@ class IsolationForest(Detector):
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.estimators_)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return state | {"_derived": {}} if "_derived" in state else state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -32,7 +32,8 @@ cdef class Paths(Arena):
     cdef Index n_pairs
     cdef public object slices
 
-    cdef Index place_for(self, const Node* node) noexcept
+    cdef inline int32_t* place_for(self, const Node* node) noexcept
+    cdef void list_places(self) noexcept
     cdef Index add_node(self, Index number, uint32_t at) except -1
     cdef void write_keys(self, const RowView* view, Index first, Index count, uint64_t* keys) noexcept nogil
     cdef void write_stored(self, const RowView* view, Index row, uint64_t* keys) noexcept nogil

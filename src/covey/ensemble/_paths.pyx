@@ -10,6 +10,7 @@ from libc.math cimport isnan
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
+from covey._core._builtins cimport add_below
 from covey._core._rows cimport dense_value, stored_value
 
 import numpy as np
@@ -47,6 +48,7 @@ cdef class Paths(Arena):
         self.node_in = <int32_t*>self.take(self.n_nodes + trees, sizeof(int32_t))
         self.roots = <uint32_t*>self.take(trees, sizeof(uint32_t))
         self.levels = <int32_t*>self.zeros(trees, sizeof(int32_t))
+        self.list_places()
         number = 0
         while number < self.n_nodes:
             self.roots[self.n_trees] = <uint32_t>(4 * self.n_pairs)
@@ -55,14 +57,20 @@ cdef class Paths(Arena):
             self.deepest = max(self.deepest, self.levels[self.n_trees])
             self.n_trees += 1
 
-    cdef Index place_for(self, const Node* node) noexcept:
-        cdef bint left = self.gaps and node.missing_left
-        cdef int32_t* place = self.place_of + 2 * <Index>node.column + left
-        if place[0] < 0:
-            place[0] = <int32_t>self.n_places
-            self.places[self.n_places] = Place(node.column, 0 if left else GREATEST)
-            self.n_places += 1
-        return place[0]
+    cdef inline int32_t* place_for(self, const Node* node) noexcept:
+        return self.place_of + 2 * <Index>node.column + (node.missing_left if self.gaps else 0)
+
+    cdef void list_places(self) noexcept:
+        """In the order of the columns, so that a row is read from start to end."""
+        cdef Index i
+        for i in range(self.n_nodes):
+            if self.nodes[i].column >= 0:
+                self.place_for(self.nodes + i)[0] = 0
+        for i in range(2 * self.d):
+            if self.place_of[i] == 0:
+                self.place_of[i] = <int32_t>self.n_places
+                self.places[self.n_places] = Place(i // 2, 0 if i % 2 else GREATEST)
+                self.n_places += 1
 
     cdef Index add_node(self, Index number, uint32_t at) except -1:
         """Lay out a node and all below it, and return the number of the next."""
@@ -75,7 +83,7 @@ cdef class Paths(Arena):
             self.levels[self.n_trees] = max(self.levels[self.n_trees], node.depth)
             return number + 1
         self.n_pairs += 1
-        self.forks[at], self.forks[at + 2] = key_of(node.limit), children << 32 | GROUP * self.place_for(node)
+        self.forks[at], self.forks[at + 2] = key_of(node.limit), children << 32 | GROUP * self.place_for(node)[0]
         return self.add_node(self.add_node(number + 1, <uint32_t>children), <uint32_t>children + 1)
 
     cdef void write_keys(self, const RowView* rows, Index first, Index count, uint64_t* keys) noexcept nogil:
@@ -114,15 +122,14 @@ cdef class Paths(Arena):
         """Move each row, in whole groups, from its node in `at` down so many levels."""
         cdef const uint64_t* forks = self.forks
         cdef uint64_t[GROUP] nodes
-        cdef uint64_t link
+        cdef const uint32_t* links = <const uint32_t*>(forks + 2)  # by halves, the low one first
         cdef Index size = GROUP * self.n_places, _level, r
         while count > 0 and size:
             for r in range(GROUP):
                 nodes[r] = at[r]
             for _level in range(levels):
                 for r in range(GROUP):
-                    link = forks[nodes[r] + 2]
-                    nodes[r] = (link >> 32) + (forks[nodes[r]] < keys[<Index><uint32_t>link + r])
+                    nodes[r] = add_below(links[2 * nodes[r] + 1], forks[nodes[r]], keys[<Index>links[2 * nodes[r]] + r])
             for r in range(GROUP):
                 at[r] = <uint32_t>nodes[r]
             keys, at, count = keys + size, at + GROUP, count - GROUP

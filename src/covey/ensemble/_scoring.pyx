@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from covey._core._arena cimport Arena
-from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
+from covey._core._pool cimport ceil_div, parallel, round_up, threads_for_once
 from covey._core._rows cimport Rows
 from covey._simd._dispatch cimport RADIAL, SLICE, Index, KernelFunction, simd
 from covey.ensemble._growing cimport Node
@@ -15,8 +15,8 @@ from covey.ensemble._slices cimport TOP, Slices
 
 import numpy as np
 
-cdef Index KEYS_IN_CACHE = 16_000, LARGEST_BLOCK = 4096
-cdef double STEP = 1.4  # cycles for a row to descend one level
+cdef Index LARGEST_BLOCK = 4096
+cdef double STEP = 2.2  # cycles for a row to descend one level
 
 
 cdef struct Room:
@@ -39,8 +39,10 @@ cdef class Descent(Arena):
 
     def __init__(self, Paths paths, Rows rows):
         self.paths, self.rows, self.slices = paths, rows, slices_if_quicker(paths, rows.n)
-        self.threads = threads_for(rows.n * (paths.n_trees * paths.deepest * STEP + paths.n_places))
-        cdef Index size = min(KEYS_IN_CACHE // (paths.n_places + 1), rows.n // (4 * self.threads), LARGEST_BLOCK)
+        self.threads = threads_for_once(rows.n * (paths.n_trees * paths.deepest * STEP + paths.n_places))
+        # Keys stay in the first cache, unless the trees are so large that they need more rows to pay for reading them.
+        cdef Index n_keys = 3000 if paths.n_nodes < 1000 * paths.n_trees else 16_000
+        cdef Index size = min(n_keys // (paths.n_places + 1), rows.n // (4 * self.threads), LARGEST_BLOCK)
         self.size = SLICE if self.slices is not None else round_up(max(size, 1), GROUP)
         self.rooms = <Room*>self.take(self.threads, sizeof(Room))
         cdef Index worker, n_sets = 0 if self.slices is None else self.slices.n_sets

@@ -8,7 +8,7 @@ cimport cython
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from covey._core._builtins cimport highest_bit, lowest_bit
+from covey._core._builtins cimport add_below, highest_bit, lowest_bit
 from covey._simd._dispatch cimport SLICE, simd
 from covey._spatial._select cimport settle
 from covey.ensemble._paths cimport GROUP, slot_of
@@ -54,7 +54,8 @@ cdef class Slices(Arena):
                     self.excess[256 * tree + here.code] = paths.excess[slot_of(here.at)]
                     continue
                 self.cuts[self.n_cuts].arrival, nodes[self.n_cuts] = <uint32_t>i, here.at
-                arrivals[count], arrivals[count + 1] = Arrival(children, here.code), Arrival(children + 1, here.code | 1 << level)
+                arrivals[count] = Arrival(children, here.code)
+                arrivals[count + 1] = Arrival(children + 1, here.code | 1 << level)
                 self.ladders[<uint32_t>paths.forks[here.at + 2] // GROUP].count += 1
                 self.widths[TOP * tree + level] += 1
                 self.n_cuts, count = self.n_cuts + 1, count + 2
@@ -65,8 +66,9 @@ cdef class Slices(Arena):
         cdef Index size = self.n_cuts + self.n_places, place, i, rung
         cdef double* limits = <double*>self.take(size, sizeof(double))
         cdef int32_t* items = <int32_t*>self.take(size, sizeof(int32_t))
-        cdef uint64_t* rungs = <uint64_t*>memset(self.take(2 * size, sizeof(uint64_t)), 0xff, 2 * size * sizeof(uint64_t))
+        cdef uint64_t* rungs = <uint64_t*>self.take(2 * size, sizeof(uint64_t))
         cdef Ladder* ladder
+        memset(rungs, 0xff, 2 * size * sizeof(uint64_t))  # no key is above an unused rung
         for place in range(self.n_places):
             ladder = self.ladders + place
             ladder.first_set, ladder.rungs = self.n_sets, rungs
@@ -113,7 +115,7 @@ cdef void climb(Ladder ladder, const uint64_t* keys, Index stride, Index count, 
             at[r] = 1
         for _level in range(ladder.height):
             for r in range(GROUP):
-                at[r] += at[r] + (ladder.rungs[at[r]] < keys[r])
+                at[r] = add_below(2 * at[r], ladder.rungs[at[r]], keys[r])
         for r in range(GROUP):
             ranks[r] = <uint32_t>(at[r] - (1 << ladder.height))
         keys, ranks, count = keys + stride, ranks + GROUP, count - GROUP

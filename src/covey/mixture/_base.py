@@ -24,9 +24,9 @@ from covey._linalg._gaussians import GaussianSet
 from covey.mixture._covariances import (
     MATRICES,
     covariance_shape,
+    for_kernels,
     gaussian_set,
     precisions_of_cholesky,
-    upper_triangular,
 )
 from covey.mixture._statistics import Sample, Statistics
 
@@ -156,7 +156,7 @@ class BaseMixture(DensityMixin, Estimator, ABC):
                 f"warm_start needs the {len(self.means_)} components and {np.shape(self.means_)[1]} columns of the "
                 f"last fit, and this one has {sample.k} and {sample.rows.d}."
             )
-        model = self._model(sample.rows.d) | {"covariances_": self._precise("covariances_")}
+        model = self._model(sample.rows) | {"covariances_": self._precise("covariances_")}
         return _Run(model, float(self._precise("lower_bound_")) if self.max_iter else -math.inf)
 
     def _iterate(self, run: _Run, sample: Sample, common: Model, task: Task) -> None:
@@ -176,7 +176,9 @@ class BaseMixture(DensityMixin, Estimator, ABC):
             self._report("  Converged" if run.converged else "  Not converged", run, began)
 
     def _report(self, event: str, run: _Run, began: float) -> None:
-        print(f"{event}: lower bound {run.bound:.5f}, {time.perf_counter() - began:.3f} s" if self.verbose > 1 else event)
+        print(
+            f"{event}: lower bound {run.bound:.5f}, {time.perf_counter() - began:.3f} s" if self.verbose > 1 else event
+        )
 
     def _attributes(self, run: _Run) -> Model:
         cholesky = run.model["precisions_cholesky_"]
@@ -190,26 +192,28 @@ class BaseMixture(DensityMixin, Estimator, ABC):
         }
 
     def _gaussians(self, model: Model) -> GaussianSet:
-        return gaussian_set(model["means_"], model["precisions_cholesky_"], self.covariance_type, self._log_weights(model))
+        return gaussian_set(
+            model["means_"], model["precisions_cholesky_"], self.covariance_type, self._log_weights(model)
+        )
 
-    def _model(self, d: int) -> Model:
+    def _model(self, rows: Rows) -> Model:
         """Return the attributes that give the density. Users may have replaced them."""
         model = {name: self._precise(name) for name in ("means_", "precisions_cholesky_", *self._weighing)}
-        kind, k = self.covariance_type, max(1, len(model["means_"]))
+        kind, k, d = self.covariance_type, max(1, len(model["means_"])), rows.d
         found = model["means_"].shape, model["precisions_cholesky_"].shape, model[self._weighing[0]].shape[-1:]
         if found != ((k, d), covariance_shape(kind, k, d), (k,)):
             raise ValueError(
                 f"means_, precisions_cholesky_ and {self._weighing[0]} have shapes {found}, which do not make a "
                 f"{kind!r} mixture in the {d} columns of X."
             )
-        model["precisions_cholesky_"] = upper_triangular(model["precisions_cholesky_"], kind)
+        model["precisions_cholesky_"] = for_kernels(model["precisions_cholesky_"], kind, rows.n)
         return model
 
     def _rows_and_gaussians(self, X: Data) -> tuple[Rows, GaussianSet]:
         self._require_fitted("means_")
         rows = check_rows(X, self, sparse=None)
         check_squares(rows)
-        return rows, self._gaussians(self._model(rows.d))
+        return rows, self._gaussians(self._model(rows))
 
     def _dtype_for(self, rows: Rows) -> np.dtype[Any]:
         return np.result_type(rows.dtype, np.asarray(self.means_).dtype)

@@ -196,7 +196,11 @@ class BayesianGaussianMixture(BaseMixture):
         return log_weights + (shortfall - d / model["mean_precision_"]) / 2
 
     def _lower_bound(self, statistics: Statistics, model: Model) -> float:
-        (k, d), freedom, concentration = model["means_"].shape, model["degrees_of_freedom_"], model["weight_concentration_"]
+        (k, d), freedom, concentration = (
+            model["means_"].shape,
+            model["degrees_of_freedom_"],
+            model["weight_concentration_"],
+        )
         log_scale = log_determinants(model["precisions_cholesky_"], self.covariance_type, d) - d / 2 * np.log(freedom)
         wishart = freedom * (log_scale + d / 2 * math.log(2)) + gammaln(_half_freedoms(freedom, d)).sum(axis=-1)
         if self._breaks_sticks:
@@ -213,7 +217,7 @@ class BayesianGaussianMixture(BaseMixture):
         return super()._attributes(run) | {"weights_": weights / weights.sum()}
 
     def _store(self, attributes: Model, common: Model, dtype: np.dtype[Any]) -> None:
-        vars(self).update(attributes | common)
+        self.__dict__.update(attributes | common)
         from_data = ["mean_prior_"] if self.mean_prior is None else []
         if self.covariance_prior is None and self.covariance_type not in MATRICES:
             from_data.append("covariance_prior_")

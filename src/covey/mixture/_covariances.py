@@ -6,7 +6,12 @@ import numpy as np
 from sklearn.utils.validation import check_array
 
 from covey._core.arrays import Data, Floats
-from covey._linalg._cholesky import factors_of_covariances, factors_of_precisions, precisions_of_factors
+from covey._linalg._cholesky import (
+    factors_of_covariances,
+    factors_of_precisions,
+    is_upper_triangular,
+    precisions_of_factors,
+)
 from covey._linalg._gaussians import GaussianSet
 
 MATRICES = ("full", "tied")
@@ -81,11 +86,17 @@ def gaussian_set(means: Floats, cholesky: Floats, kind: str, log_weights: Floats
     scales = np.full(k, -_LOG2_E / 2)
     if kind == "spherical":
         return GaussianSet(means, None, offsets, scales * cholesky**2)
-    return GaussianSet(means, cholesky if kind == "diag" else cholesky.reshape(-1, d, d).swapaxes(1, 2), offsets, scales)
+    return GaussianSet(
+        means, cholesky if kind == "diag" else cholesky.reshape(-1, d, d).swapaxes(1, 2), offsets, scales
+    )
 
 
-def upper_triangular(cholesky: Floats, kind: str) -> Floats:
-    """Return factors of the same precisions in the kernels' form. Users assign lower triangular ones too."""
-    if kind not in MATRICES or not (cholesky * np.tri(cholesky.shape[-1], k=-1, dtype=bool)).any():
+def for_kernels(cholesky: Floats, kind: str, n_rows: int) -> Floats:
+    """Return factors of the same precisions that are upper triangular. Users assign lower triangular ones too."""
+    if kind not in MATRICES:
         return cholesky
-    return cholesky_of_precisions(cholesky @ cholesky.swapaxes(-1, -2), kind)
+    d = cholesky.shape[-1]
+    if not is_upper_triangular(np.ascontiguousarray(cholesky).reshape(-1, d, d)):
+        return cholesky_of_precisions(cholesky @ cholesky.swapaxes(-1, -2), kind)
+    # Large factors are read more quickly column by column, which repays a copy if there are many rows.
+    return np.ascontiguousarray(cholesky.swapaxes(-1, -2)).swapaxes(-1, -2) if min(d, n_rows) > 64 else cholesky

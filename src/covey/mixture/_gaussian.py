@@ -182,6 +182,6 @@ class GaussianMixture(BaseMixture):
         return statistics.log_likelihood
 
     def _store(self, attributes: Model, common: Model, dtype: np.dtype[Any]) -> None:
-        vars(self).update(attributes)
+        self.__dict__.update(attributes)
         self._round(dtype, "weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_", "lower_bound_")
         self.lower_bounds_ = list(np.array(attributes["lower_bounds_"], dtype))

@@ -58,7 +58,9 @@ class Sample:
         if method == "random":
             return self._random_start(stream)
         if method == "k-means++":
-            return self._one_row_each(kmeans_plusplus(self.rows.matrix, k, sample_weight=weights, random_state=stream)[1])
+            return self._one_row_each(
+                kmeans_plusplus(self.rows.matrix, k, sample_weight=weights, random_state=stream)[1]
+            )
         chances = None if weights is None else probabilities(n, weights)
         return self._one_row_each(stream.choice(n, k, replace=False, p=chances))
 
@@ -108,7 +110,9 @@ class Sample:
     def _one_row_each(self, ids: Indices) -> Statistics:
         means, d = self.rows.dense(ids.astype(np.intp)), self.rows.d
         if self.kind != "tied":
-            return self._finish(np.ones(self.k), means, np.zeros((self.k, d, d) if self.kind == "full" else (self.k, d)))
+            return self._finish(
+                np.ones(self.k), means, np.zeros((self.k, d, d) if self.kind == "full" else (self.k, d))
+            )
         # scikit-learn takes the products of all the other rows about zero. Far from it, they would be singular.
         mean, scatter = self.overall
         origin = np.where(self.total * mean**2 > 2.0**36 * (scatter.diagonal() + self.reg_covar), mean, 0)

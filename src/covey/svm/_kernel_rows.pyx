@@ -72,7 +72,7 @@ cdef class KernelRows(Arena):
         self.n_used = kept
 
     def add_rows(self, const Index[::1] ids, const double[::1] weights, double[::1] totals, Index first):
-        """Add the weighted kernels of these rows of X to the totals of the variables from `first` on, and some before."""
+        """Add the weighted kernels of these rows of X to the totals from `first` on, and to some before it."""
         cdef Index size = round_up(1 + <Index>(CYCLES_PER_TASK / (self.part_width * self.cost)), 24), start
         cdef Addition job = Addition(self.tiles, self.part_width, first // self.part_width, 0, NULL, NULL, &totals[0])
         cdef int threads = threads_for(ids.shape[0] * (self.n_active - first) * self.cost)
@@ -157,7 +157,9 @@ cdef void add_to_part(void* pointer, Index task, int worker) noexcept nogil:
         first += count
 
 
-cdef inline void add_four(const double* rows, Index stride, const double* weights, Index width, double* totals) noexcept nogil:
+cdef inline void add_four(
+    const double* rows, Index stride, const double* weights, Index width, double* totals
+) noexcept nogil:
     cdef double a = weights[0], b = weights[1], c = weights[2], d = weights[3]
     cdef Index j
     for j in range(width):

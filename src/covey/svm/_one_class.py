@@ -17,7 +17,7 @@ from covey._core.params import BOOLEAN, CALLABLE, POSITIVE, VERBOSE, Constraint,
 from covey._core.progress import begin_fit
 from covey._core.validation import check_rows, check_squares, check_weights
 from covey._linalg._moments import column_moments
-from covey._spatial.kernels import Kernel
+from covey._spatial.kernels import Kernel, KernelSum
 from covey.svm._solver import Solver
 
 
@@ -133,6 +133,7 @@ class OneClassSVM(Detector):
         weights = check_weights(sample_weight, rows.n, allow_negative=True)
         if weights is not None and weights.max() <= 0:
             raise ValueError("No sample_weight is positive, so there is nothing to learn from.")
+        check_squares(rows, weights, floor=True)
         task = begin_fit(self, X, y, sample_weight)
         self._gamma = self._gamma_for(rows)
         weights = np.ones(rows.n) if weights is None else weights
@@ -158,10 +159,7 @@ class OneClassSVM(Detector):
     def _rows(self, X: Data, reset: bool = False) -> Rows:
         """Return the rows of X or, for a callable, their kernels with the training samples."""
         if not callable(self.kernel):
-            rows = check_rows(X, self, reset=reset, sparse=None if self._is_table else "csr")
-            if not self._is_table:
-                check_squares(rows, floor=reset)
-            return rows
+            return check_rows(X, self, reset=reset, sparse=None if self._is_table else "csr")
         shape = _count(X), _count(self._samples)
         require_memory(8 * math.prod(shape), "The matrix of a callable kernel", "Name a built-in kernel instead.")
         table = self.kernel(X, self._samples)
@@ -188,7 +186,7 @@ class OneClassSVM(Detector):
         if rows.sparse:
             self.support_vectors_, self.dual_coef_ = map(csr_type(), (self.support_vectors_, self.dual_coef_))
         self.offset_ = np.array([solver.offset()])  # type: ignore[assignment]
-        self.intercept_, self.n_iter_ = -self.offset_, solver.n_steps
+        self.intercept_, self.n_iter_, self._derived = -self.offset_, solver.n_steps, {}
 
     @property
     def n_support_(self) -> Indices:
@@ -200,27 +198,42 @@ class OneClassSVM(Detector):
         if self.kernel != "linear":
             raise AttributeError(f"Only the linear kernel has coef_; this model's is {self.kernel!r}.")
         self._require_fitted("support_")
-        sparse = issparse(self.support_vectors_)
-        coef = self.dual_coef_ @ self.support_vectors_ if sparse else np.einsum("ai,ij", self.dual_coef_, self.support_vectors_)
-        (coef.data if sparse else coef).flags.writeable = False
+        weights, vectors = self.dual_coef_, self.support_vectors_
+        coef: Data = weights @ vectors if issparse(vectors) else np.einsum("ai,ij", weights, vectors)
+        (coef.data if issparse(coef) else coef).flags.writeable = False
         return coef
 
     def score_samples(self, X: Data) -> Floats:
         """Return each row's weighted sum of kernels with the support vectors: lower is further out."""
         self._require_fitted("support_")
         rows = self._rows(X)
-        weights = np.asarray(self.dual_coef_.data if issparse(self.dual_coef_) else self.dual_coef_, np.float64).ravel()
         if self._is_table:
-            support = np.asarray(self.support_, np.intp)
+            support, weights = np.asarray(self.support_, np.intp), self._weights()
             if support.shape != weights.shape or support.min() < 0 or support.max() >= rows.d:
                 raise ValueError(f"support_ must name one of the {rows.d} columns of X for each of dual_coef_.")
             return self._kernel().sums(rows, rows, weights, support)
-        if self.support_vectors_.shape != (len(weights), rows.d):
-            raise ValueError(f"support_vectors_ has shape {self.support_vectors_.shape}, not {(len(weights), rows.d)}.")
-        vectors, weights = (self.coef_, np.ones(1)) if self.kernel == "linear" else (self.support_vectors_, weights)
-        if rows.sparse != issparse(vectors):
-            rows, vectors = rows if rows.sparse else Rows(csr_type()(rows.matrix)), csr_type()(vectors)
-        return self._kernel().sums(rows, check_rows(vectors, name="support_vectors_"), weights)
+        check_squares(rows)
+        if issparse(self.support_vectors_) and not rows.sparse:
+            rows = Rows(csr_type()(rows.matrix))
+        sources = self.support_vectors_, self.dual_coef_
+        known, total = self._derived.get(rows.sparse, ((None, None), None))
+        if known[0] is not sources[0] or known[1] is not sources[1] or total.others.d != rows.d:
+            total = self._kernel_sum(rows)
+            self._derived[rows.sparse] = sources, total
+        return total.of(rows)
+
+    def _weights(self) -> Floats:
+        return np.asarray(self.dual_coef_.data if issparse(self.dual_coef_) else self.dual_coef_, np.float64).ravel()
+
+    def _kernel_sum(self, rows: Rows) -> KernelSum:
+        """Return the sum over the support vectors, made sparse if the rows are."""
+        vectors, weights = self.support_vectors_, self._weights()
+        if vectors.shape != (len(weights), rows.d):
+            raise ValueError(f"support_vectors_ has shape {vectors.shape}, not {(len(weights), rows.d)}.")
+        if self.kernel == "linear":
+            vectors, weights = self.coef_, np.ones(1)
+        vectors = csr_type()(vectors) if rows.sparse else vectors
+        return KernelSum(self._kernel(), check_rows(vectors, name="support_vectors_"), weights)
 
     def predict(self, X: Data) -> Indices:
         """Return 1 for each row inside the boundary, and -1 for the others."""

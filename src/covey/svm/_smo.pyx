@@ -91,7 +91,8 @@ cdef class Stepper(Arena):
         """Minimise over the pair within its bounds. One that reaches a bound lands on it exactly."""
         cdef double curvature = (self.diagonal[up] + self.diagonal[down]) - 2.0 * self.row_up[down]
         cdef double step = (self.gradient[down] - self.gradient[up]) / (curvature if curvature > 0 else FLATTEST)
-        cdef double total = self.alpha[up] + self.alpha[down], high = self.alpha[up] + step, low = self.alpha[down] - step
+        cdef double total = self.alpha[up] + self.alpha[down]
+        cdef double high = self.alpha[up] + step, low = self.alpha[down] - step
         if total > self.upper[up] and high > self.upper[up]:
             high, low = self.upper[up], total - self.upper[up]
         elif total <= self.upper[up] and low < 0:

@@ -9,7 +9,7 @@ import numpy as np
 
 from covey._core._pool import JobLimit
 from covey._core._rows import Rows
-from covey._core.arrays import Floats, Indices
+from covey._core.arrays import Flags, Floats
 from covey._core.memory import memory_limit
 from covey._spatial._tiles import Tiles
 from covey._spatial.kernels import Kernel
@@ -34,7 +34,8 @@ class Solver:
         self.alpha = np.subtract.accumulate(np.append(self._total, self._upper))[:-1].clip(0, self._upper)
         self._set_units(kernel, tol)
         # As they were when all variables were last active.
-        self._settled_alpha, self._settled_gradient = np.zeros(self.n), np.zeros(self.n)
+        self._settled_alpha: Floats = np.zeros(self.n)
+        self._settled_gradient: Floats = np.zeros(self.n)
         self._gradient = np.zeros(self.n + PADDING)
         if cache_bytes > 1e9:
             cache_bytes = min(cache_bytes, memory_limit() / 2)
@@ -96,7 +97,7 @@ class Solver:
         _checked(gradient.sum())
         self._gradient[: self.n], self._n_active = gradient, self.n
 
-    def _active(self) -> tuple[Floats, Indices, Indices]:
+    def _active(self) -> tuple[Floats, Flags, Flags]:
         """The active gradients, and which of those variables can rise and fall."""
         active = slice(self._n_active)
         return self._gradient[active], self.alpha[active] < self._upper[active], self.alpha[active] > 0
@@ -111,7 +112,7 @@ class Solver:
                 self._activate_all(self._n_active)
                 gradient, rises, falls = self._active()
         kept = (rises | (gradient >= least)) & (falls | (gradient <= greatest))
-        count = np.count_nonzero(kept)
+        count = int(np.count_nonzero(kept))
         if count in (0, self._n_active):
             return
         if self._n_active == self.n:
@@ -128,7 +129,9 @@ class Solver:
         gradient, rises, falls = self._active()
         on_boundary = gradient[rises & falls]
         if not len(on_boundary):
-            on_boundary = np.array([pick(gradient[side]) for pick, side in [(np.min, rises), (np.max, falls)] if side.any()])
+            on_boundary = np.array(
+                [pick(gradient[side]) for pick, side in [(np.min, rises), (np.max, falls)] if side.any()]
+            )
         offset = on_boundary.mean() / self._scale + self._shift * self._total
         # Where all rows are alike, none is an outlier.
         return offset - max(self._noise, 1e-300) if self._constant else offset
