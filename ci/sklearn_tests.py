@@ -23,6 +23,7 @@ PRIVATE_FUNCTION = "calls only scikit-learn's private functions"
 PRIVATE_MEMBER = "reads a private attribute or method of the estimator"
 PRIVATE_PATCH = "replaces one of scikit-learn's private functions"
 ANY_ALGORITHM = "expects an `algorithm` to be refused for some metric or input (docs/differences.md)"
+NO_AMG = "expects eigen_solver='amg' to need pyamg (docs/differences.md)"
 WORDING = "searches a message or verbose output for its wording (docs/differences.md)"
 
 # Each test module, with its exclusions and their reasons.
@@ -50,6 +51,20 @@ MODULES = {
         "test_hdbscan_tree_invalid_metric": ANY_ALGORITHM,
         "test_hdbscan_default_copy_warning": "expects a warning about `copy` (docs/differences.md)",
         "test_labelling_distinct": PRIVATE_MEMBER,
+    },
+    "cluster/tests/test_hierarchical.py": {},
+    "cluster/tests/test_birch.py": {"test_n_samples_leaves_roots": PRIVATE_MEMBER},
+    "cluster/tests/test_mean_shift.py": {},
+    "cluster/tests/test_affinity_propagation.py": {
+        "test_affinity_propagation_no_copy": "expects its input to be overwritten (docs/differences.md)",
+    },
+    "cluster/tests/test_spectral.py": {
+        "test_spectral_clustering_with_arpack_amg_solvers": NO_AMG,
+        "test_verbose": WORDING,
+    },
+    "manifold/tests/test_spectral_embedding.py": {
+        "test_error_pyamg_not_available": NO_AMG,
+        "test_spectral_eigen_tol_auto": PRIVATE_PATCH,
     },
     "neighbors/tests/test_lof.py": {
         "test_lof": PRIVATE_MEMBER,

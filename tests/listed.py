@@ -2,13 +2,36 @@
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.spatial.distance import pdist, squareform
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import get_tags
 
+from covey._core.validation import check_rows
 from covey.anomaly import CentroidDetector, DensityDetector, ReconstructionDetector
-from covey.cluster import DBSCAN, HDBSCAN, KMeans, MiniBatchKMeans, dbscan, k_means, kmeans_plusplus
+from covey.cluster import (
+    DBSCAN,
+    HDBSCAN,
+    AffinityPropagation,
+    AgglomerativeClustering,
+    Birch,
+    KMeans,
+    MeanShift,
+    MiniBatchKMeans,
+    SpectralClustering,
+    affinity_propagation,
+    dbscan,
+    estimate_bandwidth,
+    get_bin_seeds,
+    k_means,
+    kmeans_plusplus,
+    linkage_tree,
+    mean_shift,
+    spectral_clustering,
+    ward_tree,
+)
 from covey.covariance import EllipticEnvelope, MinCovDet
 from covey.ensemble import IsolationForest
+from covey.manifold import SpectralEmbedding, spectral_embedding
 from covey.metrics import silhouette_samples, silhouette_score
 from covey.mixture import BayesianGaussianMixture, GaussianMixture
 from covey.neighbors import LocalOutlierFactor, NearestNeighbors, kneighbors_graph, radius_neighbors_graph
@@ -53,7 +76,21 @@ ESTIMATORS = {
     "DensityDetector": DensityDetector(GaussianMixture(2, covariance_type="diag"), refit=True, random_state=0),
     "ReconstructionDetector": ReconstructionDetector(Shrinker()),
     "CentroidDetector": CentroidDetector(random_state=0),
+    "AgglomerativeClustering": AgglomerativeClustering(5, compute_distances=True),
+    "AgglomerativeClustering-single": AgglomerativeClustering(5, linkage="single", metric="manhattan"),
+    "AgglomerativeClustering-average": AgglomerativeClustering(5, linkage="average"),
+    "Birch": Birch(threshold=2.5, branching_factor=9, n_clusters=None),
+    "MeanShift": MeanShift(bandwidth=4, cluster_all=False),
+    "AffinityPropagation": AffinityPropagation(damping=0.9, max_iter=400, random_state=0),
+    "SpectralClustering": SpectralClustering(3, affinity="poly", degree=2, n_init=2, random_state=0),
+    "SpectralEmbedding": SpectralEmbedding(affinity="nearest_neighbors", n_neighbors=90),
 }
+
+# Their memory or time is quadratic, so the shared tests give them no more rows than this.
+MOST_ROWS = {"AgglomerativeClustering-average": 1200, "Birch": 1200}
+MOST_ROWS |= dict.fromkeys(["AffinityPropagation", "SpectralClustering", "SpectralEmbedding", "MeanShift"], 600)
+MOST_ROWS |= dict.fromkeys(["affinity_propagation", "spectral_clustering", "spectral_embedding"], 600)
+MOST_ROWS |= dict.fromkeys(["mean_shift", "estimate_bandwidth", "linkage_tree"], 600)
 
 
 def having(*names):
@@ -80,6 +117,12 @@ FOR_ESTIMATOR_CHECKS = [
     DensityDetector(refit=True),
     ReconstructionDetector(Shrinker()),
     CentroidDetector(),
+    AgglomerativeClustering(),
+    Birch(n_clusters=2),
+    MeanShift(),
+    AffinityPropagation(),
+    SpectralClustering(2, n_init=2),
+    SpectralEmbedding(),
 ]
 
 
@@ -91,11 +134,23 @@ def expected_failed_checks(estimator):
 
 
 def takes_sparse(name):
-    return name in FUNCTIONS or get_tags(ESTIMATORS[name]).input_tags.sparse
+    if name in FUNCTIONS:
+        return name.startswith(("k", "dbscan", "radius", "silhouette"))
+    return get_tags(ESTIMATORS[name]).input_tags.sparse
 
 
 def _some_labels(X):
     return np.arange(np.shape(X)[0]) % 7
+
+
+def _path(X):
+    return sp.eye(max(2, np.shape(X)[0]), k=1)
+
+
+def _closeness(X):
+    """The functions that take affinities share the estimators' checks, so these only carry the data to them."""
+    squares = squareform(pdist(check_rows(X, sparse=None).matrix, "sqeuclidean"))
+    return np.exp(-squares / squares.mean())
 
 
 def _parts(graph):
@@ -111,6 +166,14 @@ FUNCTIONS = {
     "silhouette_samples": lambda X: [silhouette_samples(X, _some_labels(X))],
     "silhouette_samples-clustered": lambda X: [silhouette_samples(X, k_means(X, 12, random_state=0)[1])],
     "silhouette_score": lambda X: [silhouette_score(X, _some_labels(X), metric="cosine")],
+    "ward_tree": lambda X: ward_tree(X, return_distance=True)[::4],
+    "linkage_tree": lambda X: linkage_tree(X, _path(X), 4, "average", "cosine", True),
+    "mean_shift": lambda X: mean_shift(X, max_iter=3),
+    "estimate_bandwidth": lambda X: [estimate_bandwidth(X)],
+    "get_bin_seeds": lambda X: [get_bin_seeds(X, 3000)],
+    "affinity_propagation": lambda X: affinity_propagation(_closeness(X), damping=0.9, random_state=0),
+    "spectral_clustering": lambda X: [spectral_clustering(_closeness(X), n_clusters=3, assign_labels="cluster_qr")],
+    "spectral_embedding": lambda X: [spectral_embedding(_closeness(X), n_components=2)],
 }
 
 # Given 800,000 x 64 values, each of these runs for over a minute.
@@ -127,6 +190,9 @@ SLOW_CALLS = {
     "IsolationForest": lambda X: IsolationForest(n_estimators=2000, max_samples=1.0).fit(X),
     "OneClassSVM": lambda X: OneClassSVM().fit(X),
     "OneClassSVM-steps": lambda X: OneClassSVM(nu=1e-5, gamma=9, tol=1e-12).fit(X),
+    "AgglomerativeClustering": lambda X: AgglomerativeClustering().fit(X),
+    "Birch": lambda X: Birch(branching_factor=10**5).fit(X),
+    "MeanShift": lambda X: MeanShift(bandwidth=3).fit(X),
     "MinCovDet": lambda X: MinCovDet().fit(X),
     "silhouette_samples": FUNCTIONS["silhouette_samples"],
 }
@@ -167,4 +233,6 @@ def outputs(model, X):
 
 def answer(name, X):
     """All that the listed estimator or function says about X."""
+    if name in MOST_ROWS and np.shape(X)[0] > MOST_ROWS[name]:
+        X = X[: MOST_ROWS[name]]
     return outputs(clone(ESTIMATORS[name]).fit(X), X) if name in ESTIMATORS else list(FUNCTIONS[name](X))

@@ -1,6 +1,6 @@
 """A test for each row of docs/differences.md, against float64 brute force.
 
-Most rows about mixtures and outlier detectors have theirs among those estimators' own tests.
+Most rows about estimators other than k-means and the searches have theirs among those estimators' own tests.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""How the density clusterers grow with the rows, far beyond what scikit-learn can be timed on."""
+"""How clusterers grow with the rows, far beyond what scikit-learn can be timed on."""
 
 import numpy as np
 
@@ -47,3 +47,28 @@ class HDBSCAN(_Growth):
 
     def model(self):
         return lookup("covey", "cluster.HDBSCAN")(50, min_samples=10)
+
+
+class Ward(_Growth):
+    """`AgglomerativeClustering(50)`"""
+
+    params = (100_000, 1_000_000)
+
+    def model(self):
+        return lookup("covey", "cluster.AgglomerativeClustering")(50)
+
+
+class SingleLinkage(Ward):
+    """`AgglomerativeClustering(50, linkage="single")`"""
+
+    def model(self):
+        return super().model().set_params(linkage="single")
+
+
+class MeanShift(_Growth):
+    """`MeanShift(bandwidth=1.5)`"""
+
+    params = (10_000, 100_000)
+
+    def model(self):
+        return lookup("covey", "cluster.MeanShift")(bandwidth=1.5)

@@ -65,9 +65,10 @@ def test_sparse_rows_are_refused_where_scikit_learn_refuses_them(name):
         answer(name, sp.csr_array(X))
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if takes_sparse(name)])
+@pytest.mark.parametrize("name", [name for name in NAMES if takes_sparse(name) and name != "SpectralEmbedding"])
 @pytest.mark.parametrize("form", [sp.csr_array, sp.csr_matrix, sp.csc_array, sp.coo_array, untidy_csr])
 def test_sparse_forms(name, form):
+    """As in scikit-learn, SpectralEmbedding takes another affinity for sparse rows."""
     rows = blobs(600, 6) * (np.random.default_rng(0).random((600, 6)) < 0.9)
     clean = sp.lil_array(rows) if name == "HDBSCAN" else rows  # as in scikit-learn, its ties fall otherwise if sparse
     assert_equal_to_rounding(answer(name, form(rows)), answer(name, clean), rtol=1e-11)
@@ -125,6 +126,9 @@ BAD_DATA = {
 )
 def test_bad_data(name, kind):
     data, cause = BAD_DATA[kind]
+    if name.endswith("_tree") and kind == "one dimension":  # as in scikit-learn, that is one column
+        assert_identical(answer(name, data), answer(name, data[:, None]))
+        return
     if cause.startswith("X contains") and name in ESTIMATORS and get_tags(ESTIMATORS[name]).input_tags.allow_nan:
         model = clone(ESTIMATORS[name]).fit(data)
         assert model.labels_[-1] < -1 if hasattr(model, "labels_") else np.isfinite(model.score_samples(data)).all()
@@ -161,7 +165,7 @@ def test_a_failed_refit_leaves_the_earlier_model(estimator):
         assert_identical(outputs(model, X), before)
 
 
-@pytest.mark.parametrize("estimator", having("n_clusters").values())
+@pytest.mark.parametrize("estimator", having("n_clusters", "score").values())
 @pytest.mark.parametrize("shape", [(3, 2), (0, 6), (6,)])
 def test_replaced_centres_of_the_wrong_shape_are_refused(estimator, shape):
     model = clone(estimator).fit(X)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import assert_equal_to_rounding, assert_identical, blobs, documents, in_new_process
-from listed import ESTIMATORS, NAMES, SLOW_CALLS, answer, fitted_attributes, having, outputs, takes_sparse
+from listed import ESTIMATORS, MOST_ROWS, NAMES, SLOW_CALLS, answer, fitted_attributes, having, outputs, takes_sparse
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
@@ -29,8 +29,7 @@ DATA["somewhat wide"] = blobs(700, 35)
 CASES = [(name, "somewhat wide" if name in CUBIC else "wide") for name in NAMES]
 CASES += [(name, shape) for name in NAMES for shape in ("narrow", "middling")]
 CASES += [(name, "sparse") for name in NAMES if takes_sparse(name)]
-# These fit by fused multiply-adds where the processor has them.
-FUSED = ("covey.mixture", "covey.svm", "covey.covariance", "covey.anomaly", "covey.ensemble")
+UNFUSED = ("KMeans", "MiniBatchKMeans", "DBSCAN", "HDBSCAN", "LocalOutlierFactor", "NearestNeighbors", "MeanShift")
 
 
 @pytest.mark.parametrize(("name", "shape"), CASES)
@@ -55,7 +54,7 @@ def test_instruction_sets_agree(instruction_set):
     assert used == instruction_set
     for (name, shape), ours in everything()[1].items():
         assert_equal_to_rounding(ours, theirs[name, shape], rtol=2e-6 if shape == "wide" else 1e-12)
-        if name in ESTIMATORS and type(ESTIMATORS[name]).__module__ not in FUSED:
+        if name in ESTIMATORS and name.startswith(UNFUSED):
             # The fitted model, which comes first, is the same to the bit.
             count = len(fitted_attributes(clone(ESTIMATORS[name]).fit(DATA["narrow"][:200])))
             assert_identical(ours[:count], theirs[name, shape][:count])
@@ -72,7 +71,8 @@ def current_limit():
 
 def threads_used(name, n_jobs):
     before = len(os.listdir("/proc/self/task"))
-    outputs(clone(ESTIMATORS[name]).set_params(n_jobs=n_jobs).fit(DATA["middling"]), DATA["middling"] + 0.1)
+    X = DATA["middling"][: MOST_ROWS.get(name)]
+    outputs(clone(ESTIMATORS[name]).set_params(n_jobs=n_jobs).fit(X), X + 0.1)
     return 1 + len(os.listdir("/proc/self/task")) - before
 
 

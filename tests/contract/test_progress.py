@@ -12,6 +12,7 @@ ITERATIVE = having("max_iter", "score")
 each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=ESTIMATORS)
 each_iterative = pytest.mark.parametrize("estimator", ITERATIVE.values(), ids=ITERATIVE)
 X = blobs(3000, 4, spread=0.5)
+FEW = X[:400]
 
 
 class Listener(FitCallback):
@@ -57,17 +58,17 @@ def test_an_interrupted_refit_leaves_the_earlier_model(estimator):
     def interrupt(model):
         raise KeyboardInterrupt
 
-    model, listener = clone(estimator).fit(X), Listener(interrupt)
-    before = outputs(model, X)
+    model, listener = clone(estimator).fit(FEW), Listener(interrupt)
+    before = outputs(model, FEW)
     with pytest.raises(KeyboardInterrupt):
-        model.set_callbacks(listener).fit(X[:500, :2])
+        model.set_callbacks(listener).fit(FEW[:, :2])
     assert listener.heard[-1] == "teardown"
-    assert_identical(outputs(model, X), before)
+    assert_identical(outputs(model, FEW), before)
 
 
 @each_estimator
 def test_progress_bar(estimator, capsys):
-    clone(estimator).set_callbacks(ProgressBar()).fit(X)
+    clone(estimator).set_callbacks(ProgressBar()).fit(FEW)
     shown = capsys.readouterr().out
     assert type(estimator).__name__ in shown
     assert "100%" in shown
@@ -75,14 +76,14 @@ def test_progress_bar(estimator, capsys):
 
 @each_estimator
 def test_a_pipeline_hands_its_progress_bar_down(estimator, capsys):
-    make_pipeline(StandardScaler(), clone(estimator)).set_callbacks(ProgressBar(max_propagation_depth=None)).fit(X)
+    make_pipeline(StandardScaler(), clone(estimator)).set_callbacks(ProgressBar(max_propagation_depth=None)).fit(FEW)
     assert f"{type(estimator).__name__} - fit" in capsys.readouterr().out
 
 
 @each_estimator
 def test_without_listeners_nothing_is_set_up_or_printed(estimator, capsys, monkeypatch):
     monkeypatch.setattr(type(estimator), "_init_callback_context", None, raising=False)
-    clone(estimator).fit(X)
+    clone(estimator).fit(FEW)
     assert capsys.readouterr().out == ""
 
 

@@ -19,6 +19,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
+from sklearn.utils.validation import check_is_fitted
 
 import covey
 
@@ -75,7 +76,7 @@ def test_clone_is_unfitted_and_fits_alike(estimator):
     model = clone(estimator).fit(X)
     twin = clone(model)
     with pytest.raises(NotFittedError):
-        outputs(twin, X)
+        outputs(twin, X) or check_is_fitted(twin)  # some have no method to ask
     assert_identical(outputs(twin.fit(X), X), outputs(model, X))
 
 

@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.random import RandomState
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import covey
 from covey._core._rows import Rows
 from covey._core.memory import memory_limit, require_memory
 from covey._core.random import RowSampler, random_stream
-from covey._core.threads import thread_limit
+from covey._core.threads import one_blas_thread, thread_limit
 from covey._linalg._moments import column_means, column_variances
 from covey._simd._dispatch import active
 from covey.cluster import KMeans
@@ -69,3 +70,15 @@ def test_offsets_past_32_bits(tmp_path):
     ours, plain = (KMeans(5, random_state=0).fit(data) for data in (far_apart, X))
     assert_array_equal(ours.cluster_centers_, plain.cluster_centers_)
     assert_array_equal(ours.transform(far_apart), plain.transform(X))
+
+
+def test_blas_gets_its_threads_back_when_the_last_user_leaves():
+    def blas_threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpool_limits(2, user_api="blas"):
+        with one_blas_thread:
+            with one_blas_thread:
+                pass
+            assert blas_threads() == {1}
+        assert blas_threads() == {2}

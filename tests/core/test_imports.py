@@ -24,7 +24,7 @@ FROM_SCIKIT_LEARN = {
     "sklearn.utils": {"Tags", "check_random_state"},
     "sklearn.utils.metadata_routing": {"UNUSED"},
     "sklearn.utils.metaestimators": {"available_if"},
-    "sklearn.utils.validation": {"check_array", "column_or_1d", "validate_data"},
+    "sklearn.utils.validation": {"check_array", "check_memory", "column_or_1d", "validate_data"},
 }
 
 IMPORT = re.compile(r"^\s*(?:from ([\w.]+) c?import (\([^)]*\)|.*)|c?import ([\w.]+))", re.MULTILINE)

@@ -38,7 +38,7 @@ def set_thread_limit(int threads):
 
 
 cdef class JobLimit:
-    """A context in which this thread's calls keep to an estimator's `n_jobs`. None sets no limit."""
+    """A context in which this thread's calls keep to an estimator's `n_jobs`. None adds no limit."""
 
     cdef int cap
 
@@ -47,7 +47,10 @@ cdef class JobLimit:
             self.cap = min(n_jobs, covey_thread_limit()) if n_jobs > 0 else max(covey_thread_limit() + 1 + n_jobs, 1)
 
     def __enter__(self):
-        self.cap = set_cap(self.cap)
+        cdef int outer = set_cap(self.cap)
+        if not self.cap:
+            set_cap(outer)
+        self.cap = outer
 
     def __exit__(self, *error):
         self.cap = set_cap(self.cap)

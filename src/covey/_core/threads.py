@@ -1,7 +1,10 @@
 """Sets the pool's size at import, and lets threadpoolctl change it."""
 
+import functools
 import os
+import threading
 from importlib.metadata import version
+from typing import Any
 
 import joblib
 import threadpoolctl
@@ -36,3 +39,33 @@ def _default_threads() -> int:
 _VERSION = version("covey")
 set_thread_limit(_default_threads())
 threadpoolctl.register(PoolController)
+
+
+class _OneBlasThread:
+    """A context in which BLAS keeps to one thread, for loops that mix its calls with the pool's.
+
+    Its idle threads spin, and NumPy and SciPy each have their own. The limit is the whole process's, so the first
+    Python thread to enter sets it and the last to leave lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @functools.cached_property
+    def _libraries(self) -> Any:
+        return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = self._libraries.limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()

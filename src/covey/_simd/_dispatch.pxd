@@ -45,6 +45,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
 
     enum TileMetric:
         SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN, PRODUCT
+        CHI_SQUARED
 
     enum:
         TALLEST_TILE
@@ -211,6 +212,11 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
 
         void unite_sets(uint8_t*, Index) const
         void path_codes(const uint8_t*, const Cut*, const uint8_t*, uint8_t*) const
+
+        Pick least_ratio(const double*, const double*, double, Index) const
+
+        void leaf_squares(const double*, Index, const double*, double*) const
+        Index ball_sums(const double*, Index, const double*, double, double*) const
 
     Index sum_size(Index d)
     Index record_width(Index d)

@@ -13,6 +13,7 @@ namespace {
 #include "vector.h"
 
 #include "exponent.h"
+#include "least.h"
 #include "listing.h"
 #include "reader.h"
 #include "sweep.h"
@@ -29,6 +30,7 @@ namespace {
 #include "measure.h"
 #include "quantised.h"
 
+#include "balls.h"
 #include "gaussian.h"
 #include "scatter.h"
 #include "similarity.h"
@@ -52,6 +54,8 @@ extern const Kernels COVEY_TABLE = {
     apply_kernel,
     descend, choose_partner,
     unite_sets, path_codes,
+    least_ratio,
+    leaf_squares, ball_sums,
 };
 
 }  // namespace covey

@@ -66,7 +66,8 @@ struct Ranking {
 };
 
 enum TileMetric {
-    SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN, PRODUCT
+    SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN, PRODUCT,
+    CHI_SQUARED
 };
 
 enum { TALLEST_TILE = 24 };
@@ -285,6 +286,13 @@ struct Kernels {
     // slices.h
     void (*unite_sets)(uint8_t* sets, Index count);
     void (*path_codes)(const uint8_t* sets, const Cut*, const uint8_t* widths, uint8_t* codes);
+
+    // least.h
+    Pick (*least_ratio)(const double* values, const double* divisors, double extra, Index count);
+
+    // balls.h
+    void (*leaf_squares)(const double* leaf, Index d, const double* centre, double* out);
+    Index (*ball_sums)(const double* leaf, Index d, const double* centre, double limit, double* sums);
 };
 
 // The builds that this processor can run, slowest first; null past the last.

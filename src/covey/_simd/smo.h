@@ -1,29 +1,6 @@
 // The two scans of a step of sequential minimal optimisation. Both read whole vectors, so states
 // past the last variable must be NaN. Of equal variables, both pick the last.
 
-// The least value that each lane has been offered, and where.
-struct Least {
-    Doubles values = splat<Doubles>(double(INFINITE));
-    Longs places = Longs{} - 1, next;
-
-    INLINE Least(Index first) { UNROLL for (int i = 0; i < LANES<double>; ++i) next[i] = first + i; }
-
-    // NaN is no offer.
-    INLINE void offer(Doubles value) {
-        places = value <= values ? next : places;
-        values = lesser(value, values);
-        next += LANES<double>;
-    }
-
-    INLINE Pick pick(double steepest) const {
-        Pick pick = {values[0], -1, steepest};
-        UNROLL for (int i = 1; i < LANES<double>; ++i) pick.value = lesser<double>(pick.value, values[i]);
-        const Longs ties = places | (values != pick.value);
-        UNROLL for (int i = 0; i < LANES<double>; ++i) pick.place = greater<Index>(pick.place, ties[i]);
-        return pick;
-    }
-};
-
 INLINE Doubles nan_unless(Longs kept, Doubles values) { return (Doubles)((Longs)values | ~kept); }
 
 // Adds two kernel rows, each times its step, to the gradient, unless `row_a` is null. Returns the

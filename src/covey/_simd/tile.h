@@ -24,6 +24,12 @@ struct RelativeDifference : Additive {
     }
 };
 
+struct RelativeSquare : Additive {
+    static INLINE Doubles step(Doubles sum, Doubles a, Doubles b) {
+        return sum + (a - b) * (a - b) / (a + b > 0 ? a + b : splat<Doubles>(1.0));
+    }
+};
+
 // These two skip the columns in which either row has NaN.
 struct SharedColumn : Additive {
     static INLINE Doubles step(Doubles sum, Doubles a, Doubles b) {
@@ -116,6 +122,7 @@ void tile(const Tile* tile, TileMetric metric) {
         case CANBERRA: return direct_tile<RelativeDifference>(*tile, as_is);
         case GAPPED_SQEUCLIDEAN: return gapped_tile(*tile, false);
         case GAPPED_EUCLIDEAN: return gapped_tile(*tile, true);
+        case CHI_SQUARED: return direct_tile<RelativeSquare>(*tile, as_is);
         case PRODUCT: return direct_tile<MinusProduct>(*tile, [](Doubles v) { return 0 - v; });
     }
 }

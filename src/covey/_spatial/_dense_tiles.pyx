@@ -7,6 +7,7 @@ from covey._core._rows cimport Rows, read_row
 from covey._simd._dispatch cimport (
     CANBERRA,
     CHEBYSHEV,
+    CHI_SQUARED,
     EUCLIDEAN,
     GAPPED_EUCLIDEAN,
     GAPPED_SQEUCLIDEAN,
@@ -17,6 +18,7 @@ from covey._simd._dispatch cimport (
     TALLEST_TILE,
     Frame,
     Index,
+    RowView,
     Tile,
     TileMetric,
     simd,
@@ -35,6 +37,7 @@ DENSE_METRICS = {
     "nan_euclidean": GAPPED_EUCLIDEAN,
     "nan_sqeuclidean": GAPPED_SQEUCLIDEAN,
     "product": PRODUCT,
+    "chi2": CHI_SQUARED,
 }
 
 # Euclidean tiles use dot products from so many columns on. With fewer, too many pairs are close.
@@ -42,6 +45,15 @@ cdef Index FEWEST_FOR_DOUBLE = 8, FEWEST_FOR_SINGLE = 25
 
 cdef enum:
     REDO = 64  # pairs redone at a time
+
+
+cdef bint lie_ready(const RowView* view, const Index* ids, Index count) noexcept nogil:
+    """Whether these rows are evenly spaced plain float64, which a tile can read in place."""
+    cdef Index i
+    for i in range(count):
+        if ids[i] != ids[0] + i:
+            return False
+    return not view.single and view.column_stride == 8 and view.factors == NULL
 
 
 cdef class DenseTiles(Tiles):
@@ -65,7 +77,7 @@ cdef class DenseTiles(Tiles):
         self.by_products = self.metric in (EUCLIDEAN, SQEUCLIDEAN) and rows.d >= FEWEST_FOR_DOUBLE
         self.single = self.by_products and single and rows.d >= FEWEST_FOR_SINGLE
         cdef double per_column = 0.06 if self.single else 0.125 if self.by_products else 0.25
-        if self.metric in (CANBERRA, GAPPED_EUCLIDEAN, GAPPED_SQEUCLIDEAN):
+        if self.metric in (CANBERRA, CHI_SQUARED, GAPPED_EUCLIDEAN, GAPPED_SQEUCLIDEAN):
             per_column = 1.5
         self.reserve(rows.n, TALLEST_TILE, width, 1.5 + rows.d * per_column)
         self.row_stride = round_up(rows.d, 4)
@@ -101,7 +113,11 @@ cdef class DenseTiles(Tiles):
         cdef Frame doubled = Frame(self.origin, 2 * self.frame.scale)
         cdef Index i
         if not self.by_products:
-            simd.shift64(&self.rows.view, ids, count, self.frame, copy, self.row_stride, NULL)
+            if lie_ready(&self.rows.view, ids, count):
+                tile.rows = self.rows.view.data + ids[0] * self.rows.view.row_stride
+                tile.row_stride = self.rows.view.row_stride // 8
+            else:
+                simd.shift64(&self.rows.view, ids, count, self.frame, copy, self.row_stride, NULL)
             simd.tile(&tile, self.metric)
             return
         if self.single:

@@ -9,6 +9,7 @@ from covey._spatial._tiles cimport DerivedTiles, Tiles
 import numpy as np
 
 KINDS = {"linear": LINEAR, "precomputed": LINEAR, "poly": POLYNOMIAL, "rbf": RADIAL, "sigmoid": SIGMOID}
+KINDS |= {"laplacian": RADIAL, "chi2": RADIAL, "additive_chi2": POLYNOMIAL}
 
 
 cdef KernelFunction function_of(kernel) except *:

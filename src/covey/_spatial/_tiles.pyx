@@ -9,7 +9,7 @@ from libc.float cimport DBL_MIN
 from libc.math cimport asin
 from libc.string cimport memcpy
 
-from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
+from covey._core._pool cimport Task, ceil_div, parallel, round_up, threads_for
 from covey._core._rows cimport Rows, count_from
 from covey._simd._dispatch cimport simd
 
@@ -19,7 +19,7 @@ import numpy as np
 cdef struct Matrix:
     void* tiles
     void* out
-    Index block
+    Index stride, block
 
 
 cdef void fill_rows(Matrix* job, floating* out, Index task, int worker) noexcept nogil:
@@ -34,7 +34,7 @@ cdef void fill_rows(Matrix* job, floating* out, Index task, int worker) noexcept
         tile = (<Tiles>job.tiles).compute(ids, count, worker)
         for i in range(count):
             for j in range(width):
-                out[(first + i) * width + j] = <floating>tile[i * stride + j]
+                out[(first + i) * job.stride + j] = <floating>tile[i * stride + j]
         first += count
 
 
@@ -97,14 +97,17 @@ cdef class Tiles(Arena):
         return 0
 
     def matrix(self, floating[:, ::1] out):
-        """Fill `out` with all the distances. The tiles must be as wide as the second set."""
+        """Fill `out` with all the distances."""
         cdef Index[::1] everyone = np.arange(out.shape[1], dtype=np.intp)
         # Long tasks let threads touch different pages of a fresh result.
-        cdef Index block = min(self.n // (4 * self.threads), <Index>(2e7 / (out.shape[1] * self.cost)))
-        cdef Matrix job = Matrix(<void*>self, &out[0, 0], round_up(block + 1, self.height))
-        self.hold(&everyone[0], out.shape[1])
-        parallel(fill_singles if floating is float else fill_doubles, &job, ceil_div(self.n, job.block), self.threads)
-        self.check()
+        cdef Index block = min(self.n // (4 * self.threads), <Index>(2e7 / (self.width * (self.cost + 0.1)))), first
+        cdef Matrix job = Matrix(<void*>self, NULL, out.shape[1], round_up(block + 1, self.height))
+        cdef Task task = fill_singles if floating is float else fill_doubles
+        for first in range(0, out.shape[1], self.width):
+            self.hold(&everyone[first], min(self.width, out.shape[1] - first))
+            job.out = &out[0, first]
+            parallel(task, &job, ceil_div(self.n, job.block), self.threads)
+            self.check()
 
     def weighted_sums(self, const double[::1] weights, ids=None):
         """Return each row's weighted sum of distances to the second set, or to those `ids` of it."""

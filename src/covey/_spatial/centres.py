@@ -1,14 +1,20 @@
 """Rows against a set of centres, whether the rows are dense or sparse."""
 
+import math
+
 import numpy as np
 
 from covey._core._rows import Rows
-from covey._core.arrays import Floats
+from covey._core.arrays import Data, Floats, Indices
 from covey._core.memory import require_memory
+from covey._core.validation import check_rows, check_squares
 from covey._spatial._centres import CentreSearch
 from covey._spatial._dense_centres import DenseSearch
 from covey._spatial._dense_tiles import DenseTiles
 from covey._spatial._sparse_centres import SparseSearch
+from covey._spatial.index import NeighbourIndex
+
+_FEWEST_FOR_A_TREE = 300  # centres and rows, for each column
 
 
 def centre_search(rows: Rows, k: int, at_once: int | None = None) -> CentreSearch:
@@ -32,3 +38,27 @@ def distances_to_centres(rows: Rows, centres: Floats, dtype: np.dtype) -> Floats
     else:
         DenseTiles(rows, Rows(centres), "euclidean", k, out.itemsize == 4).matrix(out)
     return out
+
+
+def checked_centres(centres: Data, rows: Rows, name: str) -> Floats:
+    """Return centres that users gave, or may have replaced, in the form to search for `rows`."""
+    if len(np.shape(centres)) != 2 or np.shape(centres)[1] != rows.d or not np.shape(centres)[0]:
+        raise ValueError(f"{name} has shape {np.shape(centres)}, but X has {rows.d} columns.")
+    given = check_rows(centres, name=name)
+    check_squares(given, name=name)
+    check_squares(rows)
+    return np.ascontiguousarray(given.matrix.toarray() if given.sparse else given.matrix, np.float64)
+
+
+def nearest_centres(rows: Rows, centres: Floats, radius: float = math.inf) -> Indices:
+    """Return each row's nearest centre, or -1 if none is within `radius`."""
+    if not rows.sparse and min(rows.n, len(centres)) > _FEWEST_FOR_A_TREE * rows.d:
+        distances, labels = (found[:, 0] for found in NeighbourIndex(centres, "euclidean", {}).nearest(rows, 1))
+        return np.where(distances <= radius, labels, -1)
+    search = centre_search(rows, len(centres))
+    search.set_centres(centres)
+    nearest = search.labels()
+    if radius < math.inf:
+        search.inertia(nearest, each=(squares := np.empty(rows.n)))
+        nearest[np.sqrt(squares) > radius] = -1
+    return nearest.astype(np.intp)

@@ -11,6 +11,8 @@ from covey._spatial._kernel_tiles import KernelTiles, TableTiles, apply_kernel
 from covey._spatial._sparse_tiles import SparseTiles
 from covey._spatial._tiles import Tiles
 
+_METRICS = {"rbf": "sqeuclidean", "laplacian": "manhattan", "chi2": "chi2", "additive_chi2": "chi2"}
+
 
 class Kernel(NamedTuple):
     """For "precomputed", the rows are the kernel's values, and their columns stand for the other set."""
@@ -23,7 +25,7 @@ class Kernel(NamedTuple):
 
     @property
     def metric(self) -> str:
-        return "sqeuclidean" if self.name == "rbf" else "product"
+        return _METRICS.get(self.name, "product")
 
     def tiles(self, rows: Rows, others: Rows, width: int) -> Tiles:
         """Return tiles from `rows` to at most `width` of `others` at a time. Both are sparse, or neither."""
@@ -37,7 +39,7 @@ class Kernel(NamedTuple):
         """Return each row's kernel with itself."""
         if self.name == "precomputed":
             return apply_kernel(self, rows.matrix.diagonal())
-        return apply_kernel(self, np.zeros(rows.n) if self.name == "rbf" else rows.squared_lengths())
+        return apply_kernel(self, np.zeros(rows.n) if self.name in _METRICS else rows.squared_lengths())
 
     def sums(self, rows: Rows, others: Rows, weights: Floats, ids: Indices | None = None) -> Floats:
         """Return each row's kernels with `others`, or with those `ids` of them, weighted and summed."""

@@ -23,7 +23,9 @@ _TREE_ALIASES = {"p": "minkowski", "infinity": "chebyshev"}
 POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 BOOLEAN_METRICS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule")
 _OTHERS = ("braycurtis", "correlation", "cosine", "haversine", "mahalanobis", "minkowski", "seuclidean")
-METRICS = tuple(sorted({*DENSE_METRICS, *_ALIASES, *BOOLEAN_METRICS, *_OTHERS} - {"nan_sqeuclidean", "product"}))
+METRICS = tuple(
+    sorted({*DENSE_METRICS, *_ALIASES, *BOOLEAN_METRICS, *_OTHERS} - {"nan_sqeuclidean", "product", "chi2"})
+)
 NEIGHBOUR_METRICS = tuple(sorted({*METRICS, *_TREE_ALIASES, "precomputed", "pyfunc"}))
 
 NARROW = 32  # the most columns that a tree's boxes cover

@@ -16,10 +16,11 @@ from covey._spatial._tiles import RATIOS, ArcTiles, CosineTiles, FunctionTiles, 
 from covey._spatial.metrics import Params, check_sparse_metric, space_for, with_estimates
 
 
-def tiles_among(rows: Rows, metric: str, params: Params, width: int) -> Tiles:
+def tiles_among(rows: Rows, metric: str, params: Params, width: int, *, single: bool = True) -> Tiles:
     """Return tiles of distances from `rows` to at most `width` of themselves at a time.
 
     The metric must be in its `simplest_form`. A block may be computed against itself by halves.
+    With `single`, float32 rows need only distances of that precision.
     """
     check_sparse_metric(rows, metric, TypeError)
     if metric != "cosine":
@@ -28,7 +29,9 @@ def tiles_among(rows: Rows, metric: str, params: Params, width: int) -> Tiles:
     rows = space.embed(rows)
     if metric == "braycurtis" and rows.matrix.min() < 0:  # SciPy's form, which differs from that of the trees
         return _scipy_tiles(rows, rows, metric, params, width, halve=True)
-    return tiles_between(rows, rows, space.metric, space.params, width, single=rows.dtype == np.float32, halve=True)
+    return tiles_between(
+        rows, rows, space.metric, space.params, width, single=single and rows.dtype == np.float32, halve=True
+    )
 
 
 def tiles_between(
@@ -69,13 +72,13 @@ def _scipy_tiles(rows: Rows, others: Rows, metric: str, params: Params, width: i
     return FunctionTiles(tile, rows.n, width, 50 + rows.d * (40 if metric == "minkowski" else 4))
 
 
-def _each_row(X: Data, ids: Indices) -> list[Data]:
+def each_row(X: Data, ids: Indices) -> list[Data]:
     return [X[[i]] if issparse(X) else X[i] for i in ids]
 
 
 def callable_matrix(X: Data, ids: Indices, metric: Callable[..., float], params: Params) -> Floats:
     """Return the distances among the rows `ids` under a symmetric function, which sees each pair once."""
-    pairs = itertools.combinations(_each_row(X, ids), 2)
+    pairs = itertools.combinations(each_row(X, ids), 2)
     return squareform(np.fromiter((metric(a, b, **params) for a, b in pairs), np.float64))
 
 
@@ -92,8 +95,8 @@ def callable_tiles(
             return np.ascontiguousarray(metric.pairwise(X[ids], Y[held]), np.float64)
         if halve and np.array_equal(ids, held):
             return callable_matrix(X, ids, metric, params)
-        seconds = _each_row(Y, held)
-        values = (metric(a, b, **params) for a in _each_row(X, ids) for b in seconds)
+        seconds = each_row(Y, held)
+        values = (metric(a, b, **params) for a in each_row(X, ids) for b in seconds)
         return np.fromiter(values, np.float64).reshape(len(ids), len(held))
 
     return FunctionTiles(tile, X.shape[0], width, 0)

@@ -9,8 +9,7 @@ from covey._core.arrays import Floats
 from covey._core.base import public
 from covey._core.params import NONE, Constraint, estimator_with
 from covey._core.random import Seed
-from covey._core.validation import check_rows, check_squares
-from covey._spatial.centres import centre_search
+from covey._spatial.centres import centre_search, checked_centres
 from covey.anomaly._base import ModelDetector
 from covey.cluster import KMeans
 
@@ -71,11 +70,8 @@ class CentroidDetector(ModelDetector):
     def _scores(self, model: Any, rows: Rows) -> Floats:
         if isinstance(model, KMeans) and model.metric == "cosine":
             return -model.transform(rows).min(axis=1)
-        centres = check_rows(model.cluster_centers_, name="cluster_centers_")
-        if centres.d != rows.d:
-            raise ValueError(f"cluster_centers_ has {centres.d} columns, but X has {rows.d}.")
-        check_squares(rows)
-        search, squares = centre_search(rows, centres.n), np.empty(rows.n)
-        search.set_centres(centres.dense(np.arange(centres.n)))
+        centres = checked_centres(model.cluster_centers_, rows, "cluster_centers_")
+        search, squares = centre_search(rows, len(centres)), np.empty(rows.n)
+        search.set_centres(centres)
         search.inertia(search.labels(), each=squares)
         return -np.sqrt(squares)

@@ -65,3 +65,15 @@ def cut_linkage(const double[:, ::1] linkage, double height, Index smallest):
             leader[<Index>linkage[i, 0]] = leader[<Index>linkage[i, 1]] = leader[n + i]
     large = np.bincount(leaders[:n]) >= max(smallest, 1)
     return np.where(large, np.cumsum(large) - 1, -1).take(leaders[:n])
+
+
+def labels_below(const Index[:, ::1] children, Index n, const Index[::1] heads):
+    """Label each of `n` rows by the place in `heads` of the node that it lies in. `children` need go no higher."""
+    labels = np.full(n + children.shape[0], -1, np.intp)
+    labels[heads] = np.arange(heads.shape[0])
+    cdef Index[::1] out = labels
+    cdef Index i
+    for i in range(children.shape[0] - 1, -1, -1):
+        if out[n + i] >= 0:
+            out[children[i, 0]] = out[children[i, 1]] = out[n + i]
+    return labels[:n].copy()

@@ -35,7 +35,7 @@ def merge_tree(index: NeighbourIndex, min_samples: int, alpha: float, from_matri
     elif index.metric == "precomputed" or callable(index.metric):
         cores, edges = _from_matrix(index, min_samples)
     else:
-        cores, edges = _from_search(index, min_samples, 1.0 if from_matrix else alpha, from_matrix)
+        cores, edges = edges_by_search(index, min_samples, 1.0 if from_matrix else alpha, from_matrix)
     sources, targets, weights = edges
     if from_matrix:
         cores, weights = cores / alpha, weights / alpha
@@ -44,15 +44,15 @@ def merge_tree(index: NeighbourIndex, min_samples: int, alpha: float, from_matri
     return single_linkage(sources, targets, weights, np.argsort(weights)), cores
 
 
-def _chain(targets: Labels) -> Labels:
+def chained(targets: Labels) -> Labels:
     return np.concatenate([np.zeros(1, np.int32), targets[:-1]])
 
 
-def _from_search(index: NeighbourIndex, min_samples: int, alpha: float, chained: bool) -> tuple[Floats, Edges]:
+def edges_by_search(index: NeighbourIndex, min_samples: int, alpha: float, chain: bool) -> tuple[Floats, Edges]:
     search = index.search()
     cores, rounds = spanning_edges(search, min_samples, alpha)
     sources, targets, weights = prim_on_edges(search, cores, rounds)
-    return cores.take(search.points_of_rows()), (_chain(targets) if chained else sources, targets, weights)
+    return cores.take(search.points_of_rows()), (chained(targets) if chain else sources, targets, weights)
 
 
 def _from_matrix(index: NeighbourIndex, min_samples: int) -> tuple[Floats, Edges]:
@@ -65,7 +65,7 @@ def _from_matrix(index: NeighbourIndex, min_samples: int) -> tuple[Floats, Edges
         raise ValueError(_ASYMMETRIC)
     cores = index.nearest(None, min_samples)[0][:, -1].copy()
     targets, weights = prim_on_matrix(index.rows, cores)
-    return cores, (_chain(targets), targets, weights)
+    return cores, (chained(targets), targets, weights)
 
 
 def _from_graph(index: NeighbourIndex, min_samples: int) -> tuple[Floats, Edges]:

@@ -1,0 +1,9 @@
+from covey._core._rows import Rows
+from covey._core.arrays import Floats, Indices
+from covey._spatial._tiles import Tiles
+
+class Balls:
+    def __init__(self, rows: Rows, radius: float) -> None: ...
+    def means_about(self, centres: Floats) -> tuple[Floats, Indices]: ...
+
+def kth_least(tiles: Tiles, k: int) -> Floats: ...

@@ -1,0 +1,3 @@
+from covey._core.arrays import Floats, Labels
+
+def merge_by_chain(distances: Floats, name: str) -> tuple[Labels, Labels, Floats]: ...

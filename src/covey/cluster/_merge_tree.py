@@ -1,0 +1,125 @@
+"""The whole tree of merges of some rows, in SciPy's linkage format."""
+
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+
+from covey._core._rows import Rows
+from covey._core.arrays import Floats, Labels
+from covey._core.memory import require_memory
+from covey._core.validation import check_rows, check_squares
+from covey._spatial._copies import Copies, find_copies
+from covey._spatial._kernel_tiles import TableTiles
+from covey._spatial._tiles import Tiles
+from covey._spatial.index import NeighbourIndex
+from covey._spatial.metrics import Metric, Params, with_estimates, without_gaps
+from covey._spatial.tiles import tiles_among
+from covey.cluster._chain import merge_by_chain
+from covey.cluster._condensed import Condensed
+from covey.cluster._hierarchy import single_linkage
+from covey.cluster._merging import NOT_FINITE, merge_all
+from covey.cluster._prim import is_symmetric, prim_on_matrix
+from covey.cluster._reachability_tree import chained, edges_by_search
+from covey.cluster._ward import CentroidsInTiles, CentroidsInTree
+
+Merges = tuple[Labels, Labels, Floats]  # a row of each side, and the height
+
+_MOST_FOR_ONE_CHAIN = 1000  # rows
+_WIDEST_FOR_SCIPY = 8  # columns
+_COPIES_MAY_BE_APART = ("precomputed", "russellrao", "dice", "sokalsneath", "correlation")
+_TILE_WIDTH = 512
+# Under the other metrics, scikit-learn's single linkage lists first the side that Prim's algorithm came from.
+_SORTED_IF_SINGLE = ("precomputed", "correlation", "cosine", "nan_euclidean", "sqeuclidean", "yule")
+
+
+def merge_tree(rows: Rows, linkage: str, metric: Metric) -> Floats:
+    if callable(metric):
+        require_memory(8 * rows.n**2, f"The distances among {rows.n:,} rows", "Use a metric by its name.")
+        rows, metric = check_rows(metric(rows.numbers), name="metric", sparse=None), "precomputed"
+    check_metric(rows, metric)
+    name = without_gaps(metric, {})[0]
+    if linkage == "single":
+        merges = _by_spanning_tree(rows, name)
+    elif rows.n <= _MOST_FOR_ONE_CHAIN:
+        merges = merge_by_chain(_square_matrix(rows, name), linkage)
+    else:
+        merges = _by_many_chains(rows, linkage, name)
+    if not np.isfinite(merges[2]).all():
+        raise ValueError(NOT_FINITE)
+    tree = single_linkage(*merges, _stable_order(merges[2]))
+    if linkage != "single" or metric in _SORTED_IF_SINGLE:
+        tree[:, 0], tree[:, 1] = np.minimum(tree[:, 0], tree[:, 1]), np.maximum(tree[:, 0], tree[:, 1])
+    return tree
+
+
+def check_metric(rows: Rows, metric: Metric) -> None:
+    if metric == "precomputed" and rows.n != rows.d:
+        raise ValueError(f"Precomputed distances must be square; X has shape {(rows.n, rows.d)}.")
+    if metric == "cosine" and not rows.matrix.any(axis=1).all():
+        raise ValueError("X has a row of zeros, which has no cosine distance.")
+    if metric != "cosine":
+        check_squares(rows, floor=metric != "precomputed")
+
+
+def _stable_order(heights: Floats) -> np.ndarray:
+    """The order of a stable sort, from the far quicker unstable one."""
+    order = np.argsort(heights)
+    ordered = heights[order]
+    steps = ordered[1:] != ordered[:-1]
+    if steps.all():
+        return order
+    return np.sort(np.append(0, steps.cumsum()) << 32 | order) & 0xFFFFFFFF
+
+
+def _tiles(rows: Rows, metric: str, params: Params) -> Tiles:
+    width = min(rows.n, _TILE_WIDTH)
+    if metric == "precomputed":  # as in scikit-learn, only what lies above the diagonal counts
+        return TableTiles(Rows(rows.matrix.T, False), width)
+    return tiles_among(rows, metric, params, width, single=False)
+
+
+def _square_matrix(rows: Rows, metric: str) -> Floats:
+    if metric == "euclidean" and rows.d <= _WIDEST_FOR_SCIPY:  # its rounding decides ties in decimal data
+        return squareform(pdist(rows.matrix.astype(np.float64)))
+    matrix = np.empty((rows.n, rows.n))
+    _tiles(rows, metric, {}).matrix(matrix)
+    return matrix
+
+
+def _by_spanning_tree(rows: Rows, metric: str) -> Merges:
+    if metric != "precomputed":
+        index = NeighbourIndex(rows.matrix, metric, with_estimates(rows, metric, {}), rows)
+        return edges_by_search(index, 1, 1.0, chain=True)[1]
+    if not is_symmetric(rows):
+        rows = Rows(np.triu(rows.matrix, 1) + np.triu(rows.matrix, 1).T)
+    targets, weights = prim_on_matrix(rows, np.full(rows.n, -np.inf))
+    return chained(targets), targets, weights
+
+
+def _origin(rows: Rows) -> Floats:
+    """Zero, but for columns that lie far from it. There the subtraction is exact."""
+    low, high = rows.matrix.min(axis=0).astype(np.float64), rows.matrix.max(axis=0)
+    return np.where(high - low < np.abs(low) / 2, low, 0)
+
+
+def _by_many_chains(rows: Rows, linkage: str, metric: str) -> Merges:
+    """Equal rows merge first, and count as one heavier row."""
+    everyone = np.arange(rows.n, dtype=np.int32)
+    copies = Copies(rows.n) if metric in _COPIES_MAY_BE_APART else find_copies(rows)
+    distinct, firsts = copies.distinct, everyone if copies.firsts is None else copies.firsts
+    sizes = np.bincount(firsts)[distinct].astype(np.float64)
+    if linkage == "ward":
+        suits_tree = rows.d <= 32 and len(distinct) > 2 ** (rows.d + 1)
+        centres = np.ascontiguousarray(rows.matrix[distinct] - _origin(rows))
+        lefts, rights, costs = merge_all((CentroidsInTree if suits_tree else CentroidsInTiles)(centres, sizes))
+    else:
+        alternative = "Ward's and single linkage need no such matrix, and nor does any with `connectivity`."
+        require_memory(4 * len(distinct) ** 2, f"The distances among {len(distinct):,} rows", alternative)
+        tiles = _tiles(
+            rows if copies.firsts is None else rows.subset(distinct.astype(np.intp)),
+            metric,
+            with_estimates(rows, metric, {}),
+        )
+        lefts, rights, costs = merge_all(Condensed(tiles, sizes, linkage == "average"))
+    repeats = everyone[firsts != everyone]
+    heights = np.append(np.zeros(len(repeats)), np.sqrt(2 * costs) if linkage == "ward" else costs)
+    return np.append(firsts[repeats], distinct[lefts]), np.append(repeats, distinct[rights]), heights
