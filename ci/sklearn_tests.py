@@ -66,6 +66,22 @@ MODULES = {
         "test_error_pyamg_not_available": NO_AMG,
         "test_spectral_eigen_tol_auto": PRIVATE_PATCH,
     },
+    "decomposition/tests/test_pca.py": {},
+    "decomposition/tests/test_kernel_pca.py": {
+        "test_kernel_pca_precomputed_non_symmetric": "expects equal bits from a kernel and from its centred copy",
+    },
+    "manifold/tests/test_t_sne.py": {
+        "test_accessible_kl_divergence": WORDING,
+        "test_bh_match_exact": PRIVATE_MEMBER,
+        "test_min_grad_norm": WORDING,
+        "test_n_iter_without_progress": WORDING,
+        "test_tsne_with_different_distance_metrics": "expects cosines to be rounded to float32 (docs/differences.md)",
+        "test_tsne_with_mahalanobis_distance": ANY_ALGORITHM,
+        "test_verbose": WORDING,
+    },
+    "manifold/tests/test_locally_linear.py": {"test_singular_matrix": "expects ARPACK to fail (docs/differences.md)"},
+    "manifold/tests/test_isomap.py": {},
+    "manifold/tests/test_classical_mds.py": {},
     "neighbors/tests/test_lof.py": {
         "test_lof": PRIVATE_MEMBER,
         "test_lof_duplicate_samples": "expects huge factors, and a warning of them (docs/differences.md)",

@@ -30,8 +30,18 @@ from covey.cluster import (
     ward_tree,
 )
 from covey.covariance import EllipticEnvelope, MinCovDet
+from covey.decomposition import PCA, KernelPCA
 from covey.ensemble import IsolationForest
-from covey.manifold import SpectralEmbedding, spectral_embedding
+from covey.manifold import (
+    TSNE,
+    ClassicalMDS,
+    Isomap,
+    LocallyLinearEmbedding,
+    SpectralEmbedding,
+    locally_linear_embedding,
+    spectral_embedding,
+    trustworthiness,
+)
 from covey.metrics import silhouette_samples, silhouette_score
 from covey.mixture import BayesianGaussianMixture, GaussianMixture
 from covey.neighbors import LocalOutlierFactor, NearestNeighbors, kneighbors_graph, radius_neighbors_graph
@@ -84,6 +94,13 @@ ESTIMATORS = {
     "AffinityPropagation": AffinityPropagation(damping=0.9, max_iter=400, random_state=0),
     "SpectralClustering": SpectralClustering(3, affinity="poly", degree=2, n_init=2, random_state=0),
     "SpectralEmbedding": SpectralEmbedding(affinity="nearest_neighbors", n_neighbors=90),
+    "PCA": PCA(1, svd_solver="arpack"),
+    "PCA-randomized": PCA(2, whiten=True, svd_solver="randomized", random_state=0),
+    "KernelPCA": KernelPCA(2, kernel="poly", degree=2),
+    "TSNE": TSNE(perplexity=8, max_iter=250, init="random", random_state=0),
+    "LocallyLinearEmbedding": LocallyLinearEmbedding(n_neighbors=12, reg=0.1),
+    "Isomap": Isomap(n_neighbors=12),
+    "ClassicalMDS": ClassicalMDS(metric="manhattan"),
 }
 
 # Their memory or time is quadratic, so the shared tests give them no more rows than this.
@@ -91,6 +108,8 @@ MOST_ROWS = {"AgglomerativeClustering-average": 1200, "Birch": 1200}
 MOST_ROWS |= dict.fromkeys(["AffinityPropagation", "SpectralClustering", "SpectralEmbedding", "MeanShift"], 600)
 MOST_ROWS |= dict.fromkeys(["affinity_propagation", "spectral_clustering", "spectral_embedding"], 600)
 MOST_ROWS |= dict.fromkeys(["mean_shift", "estimate_bandwidth", "linkage_tree"], 600)
+MOST_ROWS |= dict.fromkeys(["KernelPCA", "Isomap", "ClassicalMDS"], 600)
+MOST_ROWS |= dict.fromkeys(["TSNE", "LocallyLinearEmbedding", "locally_linear_embedding", "trustworthiness"], 600)
 
 
 def having(*names):
@@ -115,7 +134,7 @@ FOR_ESTIMATOR_CHECKS = [
     MinCovDet(),
     EllipticEnvelope(),
     DensityDetector(refit=True),
-    ReconstructionDetector(Shrinker()),
+    ReconstructionDetector(),
     CentroidDetector(),
     AgglomerativeClustering(),
     Birch(n_clusters=2),
@@ -123,6 +142,13 @@ FOR_ESTIMATOR_CHECKS = [
     AffinityPropagation(),
     SpectralClustering(2, n_init=2),
     SpectralEmbedding(),
+    PCA(),
+    KernelPCA(),
+    KernelPCA(2, kernel="rbf"),
+    TSNE(perplexity=2, max_iter=250),
+    LocallyLinearEmbedding(),
+    Isomap(),
+    ClassicalMDS(),
 ]
 
 
@@ -135,7 +161,7 @@ def expected_failed_checks(estimator):
 
 def takes_sparse(name):
     if name in FUNCTIONS:
-        return name.startswith(("k", "dbscan", "radius", "silhouette"))
+        return name.startswith(("k", "dbscan", "radius", "silhouette", "trust"))
     return get_tags(ESTIMATORS[name]).input_tags.sparse
 
 
@@ -174,6 +200,8 @@ FUNCTIONS = {
     "affinity_propagation": lambda X: affinity_propagation(_closeness(X), damping=0.9, random_state=0),
     "spectral_clustering": lambda X: [spectral_clustering(_closeness(X), n_clusters=3, assign_labels="cluster_qr")],
     "spectral_embedding": lambda X: [spectral_embedding(_closeness(X), n_components=2)],
+    "locally_linear_embedding": lambda X: locally_linear_embedding(X, n_neighbors=90, n_components=1, method="ltsa"),
+    "trustworthiness": lambda X: [trustworthiness(X, np.sin(np.arange(np.shape(X)[0]))[:, None])],
 }
 
 # Given 800,000 x 64 values, each of these runs for over a minute.
@@ -194,6 +222,10 @@ SLOW_CALLS = {
     "Birch": lambda X: Birch(branching_factor=10**5).fit(X),
     "MeanShift": lambda X: MeanShift(bandwidth=3).fit(X),
     "MinCovDet": lambda X: MinCovDet().fit(X),
+    "PCA": lambda X: PCA(9, svd_solver="randomized", iterated_power=10**4).fit(X.reshape(8000, -1)),
+    "KernelPCA": lambda X: KernelPCA(2, kernel="rbf").fit(X),
+    "TSNE": lambda X: TSNE(max_iter=10**6, n_iter_without_progress=10**6).fit(X[:9000, :3]),
+    "trustworthiness": lambda X: trustworthiness(X, X[:, :1]),
     "silhouette_samples": FUNCTIONS["silhouette_samples"],
 }
 
@@ -210,7 +242,8 @@ def fitted_attributes(model):
 def _plain(value):
     """Copies of the input's rows take its form, which the comparisons leave aside."""
     if isinstance(value, BaseEstimator):
-        return np.concatenate([[], *map(np.ravel, fitted_attributes(value).values())], dtype=float)
+        parts = (part for part in fitted_attributes(value).values() if not isinstance(part, (str, dict)))
+        return np.concatenate([[], *map(np.ravel, parts)], dtype=float)
     return value.toarray() if sp.issparse(value) else value
 
 

@@ -13,7 +13,17 @@ PEER = "aoclda"  # AMD's AOCL, the fastest other k-means that we know of
 LIBRARIES = ["covey", "sklearn", *([PEER] if importlib.util.find_spec(PEER) else [])]
 
 # Loaded here, once, so that each benchmark's forked process starts with them.
-for module in "cluster", "covariance", "ensemble", "manifold", "metrics", "mixture", "neighbors", "svm":
+for module in (
+    "cluster",
+    "covariance",
+    "decomposition",
+    "ensemble",
+    "manifold",
+    "metrics",
+    "mixture",
+    "neighbors",
+    "svm",
+):
     for library in "covey", "sklearn":
         importlib.import_module(f"{library}.{module}")
 

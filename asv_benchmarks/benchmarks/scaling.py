@@ -1,4 +1,4 @@
-"""How clusterers grow with the rows, far beyond what scikit-learn can be timed on."""
+"""How fits grow with the rows, far beyond what scikit-learn can be timed on."""
 
 import numpy as np
 
@@ -72,3 +72,12 @@ class MeanShift(_Growth):
 
     def model(self):
         return lookup("covey", "cluster.MeanShift")(bandwidth=1.5)
+
+
+class TSNE(_Growth):
+    """`TSNE()`"""
+
+    params, repeat = (20_000, 200_000), 1
+
+    def model(self):
+        return lookup("covey", "manifold.TSNE")()

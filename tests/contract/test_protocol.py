@@ -110,7 +110,7 @@ def test_set_output(estimator, library):
         assert_array_equal(result.to_numpy(), clone(estimator).fit_transform(X))
     assert list(model.feature_names_in_) == list("abcd")
     with pytest.raises(ValueError, match="same order"):
-        model.predict(frame[list("badc")])
+        model.transform(frame[list("badc")])
     with pytest.warns(UserWarning, match="feature names"):
-        model.predict(X)
+        model.transform(X)
     assert not hasattr(model.fit(X), "feature_names_in_")

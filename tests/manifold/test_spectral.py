@@ -28,12 +28,16 @@ SPECTRA = {
 
 
 @given(
-    spectrum=st.sampled_from(list(SPECTRA)), k=st.integers(1, 9), scale=st.sampled_from([1, 1e-40, 1e40]), seed=SEEDS
+    spectrum=st.sampled_from(list(SPECTRA)),
+    k=st.integers(1, 12),
+    size=st.sampled_from([2, 4, 12]),
+    scale=st.sampled_from([1, 1e-200, 1e200]),
+    seed=SEEDS,
 )
-def test_leading_eigenpairs(spectrum, k, scale, seed):
+def test_leading_eigenpairs(spectrum, k, size, scale, seed):
     values, axes = SPECTRA[spectrum](210) * scale, np.linalg.qr(np.random.default_rng(seed).normal(size=(210, 210)))[0]
     matrix = axes * values @ axes.T
-    found = leading_eigenpairs(lambda block: block @ matrix, 210, k, tol=1e-12, most_steps=2000)
+    found = leading_eigenpairs(lambda block: block @ matrix, 210, k, tol=1e-12, most_rows=20_000, size=size)
     assert found.converged
     assert_allclose(found.values, values[:k], rtol=0, atol=1e-10 * scale)
     assert_allclose(found.vectors @ found.vectors.T, np.eye(k), atol=1e-12)

@@ -37,10 +37,11 @@ cdef struct Pass:  # a job over blocks of rows
     RowView view
     Index block
     void* out
+    const double* origin
 
 
-cdef int run_pass(Task task, RowView view, double width, void* out) except -1:
-    cdef Pass job = Pass(view, round_up(1 + <Index>(VALUES_PER_TASK / (width + 1)), 4), out)
+cdef int run_pass(Task task, RowView view, double width, void* out, const double* origin=NULL) except -1:
+    cdef Pass job = Pass(view, round_up(1 + <Index>(VALUES_PER_TASK / (width + 1)), 4), out, origin)
     return parallel(task, &job, ceil_div(view.n, job.block), threads_for(view.n * width / 2))
 
 
@@ -122,7 +123,7 @@ cdef void square_lengths(void* job, Index task, int worker) noexcept nogil:
     while first < last and not view.indptr:
         count = min(256, last - first)
         count_from(first, count, ids)
-        simd.pair_distances(&view, ids, NULL, NULL, count, out + first)
+        simd.pair_distances(&view, ids, (<Pass*>job).origin, NULL, count, out + first)
         first += count
 
 
@@ -189,14 +190,16 @@ cdef class Rows:
         cdef Rows other = Rows.__new__(Rows)
         cdef const double[::1] values = factors
         other.view, other.arrays, other.matrix, other.factors = self.view, self.arrays, self.matrix, factors
+        other.numbers = self.numbers
         other.n, other.d, other.sparse, other.width = self.n, self.d, self.sparse, self.width
         other.view.factors, other.largest = &values[0], 1
         return other
 
-    def squared_lengths(self):
+    def squared_lengths(self, const double[::1] origin=None):
+        """Only dense rows take an origin."""
         result = np.empty(self.n)
         cdef double[::1] out = result
-        run_pass(square_lengths, self.view, self.width, &out[0])
+        run_pass(square_lengths, self.view, self.width, &out[0], <const double*>NULL if origin is None else &origin[0])
         return result
 
     def unit(self):
@@ -222,6 +225,14 @@ cdef class Rows:
         """Return a copy of the rows `ids`."""
         part = Rows(self.matrix[ids])
         return part if self.factors is None else part.scaled(self.factors[ids])
+
+    def between(self, Index first, Index last):
+        """Return the rows from `first` up to `last`, without reading dense values."""
+        if first == 0 and last >= self.n:
+            return self
+        cdef Rows part = Rows(self.matrix[first:last], False)
+        part.largest, part.numbers = self.largest, part.matrix if self.numbers is self.matrix else self.numbers[first:last]
+        return part if self.factors is None else part.scaled(self.factors[first:last])
 
     def dense(self, const Index[::1] ids):
         """Return the rows `ids` as a float64 array."""

@@ -29,6 +29,7 @@ def check_rows(
     keep_numbers: bool = False,
     any_order: bool = False,
     sparse: str | None = "csr",
+    scan: bool = True,
 ) -> Rows:
     """Return X as finite rows, copying only to change its type.
 
@@ -36,6 +37,7 @@ def check_rows(
     With `keep_numbers`, the result's `numbers` are X in its own type, such as integers.
     With `any_order`, the columns of sparse rows are left unsorted.
     Sparse X is refused if `sparse` is None, and comes back transposed if it is "csc".
+    Without `scan`, dense values are not read: the caller must check again if its results are not finite.
     """
     if isinstance(X, Rows):
         return X
@@ -61,7 +63,7 @@ def check_rows(
             X = _tidy(validate_data(estimator, X, reset=reset, **options), any_order)
         if X.dtype not in _FLOATS:
             numbers, X = X, X.astype(np.float64)
-    rows = Rows(X)
+    rows = Rows(X, scan)
     if numbers is not None:
         rows.numbers = numbers
     if not math.isfinite(rows.largest):

@@ -23,7 +23,7 @@ cdef class Blocks(Arena):
     cdef int reserve(self, Rows rows, Index k, double cost) except -1
     cdef Block open(self, Index number, int worker) noexcept nogil
     cdef void pack(self, const Block* block) noexcept nogil
-    cdef void copy(self, const Block* block) noexcept nogil
+    cdef void copy(self, const Block* block, const double* origin) noexcept nogil
 
 
 @cython.final

@@ -41,12 +41,12 @@ cdef class Blocks(Arena):
         count_from(block.first, block.lines.count, ids)
         simd.pack64(&self.rows.view, ids, block.lines.count, Frame(self.zero, 1), block.panels, NULL)
 
-    cdef void copy(self, const Block* block) noexcept nogil:
-        """Put the rows in `spare`, as wide as records."""
+    cdef void copy(self, const Block* block, const double* origin) noexcept nogil:
+        """Put the rows, less the origin, in `spare`, as wide as records."""
         cdef Index[BLOCK] ids
         cdef Index width = record_width(self.rows.d), padding = round_up(self.rows.d, 4), i, j
         count_from(block.first, block.lines.count, ids)
-        simd.shift64(&self.rows.view, ids, block.lines.count, Frame(self.zero, 1), block.spare, width, NULL)
+        simd.shift64(&self.rows.view, ids, block.lines.count, Frame(origin, 1), block.spare, width, NULL)
         for i in range(block.lines.count if padding % 8 else 0):
             for j in range(4):
                 block.spare[i * width + padding + j] = 0

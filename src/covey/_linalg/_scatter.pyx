@@ -8,7 +8,9 @@ from libc.string cimport memcpy, memset
 
 from covey._core._pool cimport ceil_div, parallel
 from covey._core._rows cimport Rows
-from covey._simd._dispatch cimport BLOCK, FEW_COLUMNS, MEANS, PRODUCTS, SQUARES, record_size, record_width, simd
+from covey._simd._dispatch cimport (
+    BLOCK, FEW_COLUMNS, MEANS, PRODUCTS, SQUARES, Product, record_size, record_width, simd
+)
 
 import numpy as np
 
@@ -61,7 +63,7 @@ cdef class Scatter(Blocks):
         if self.by_panels:
             simd.add_panels(&moments, block.panels, &block.lines)
         else:
-            self.copy(&block)
+            self.copy(&block, self.zero)
             simd.add_weighted_rows(&moments, block.spare, &block.lines, gaps)
 
     cdef void add_blocks(self, Index slot, int worker) noexcept nogil:
@@ -136,6 +138,28 @@ cdef class GivenScatter(Scatter):
             self.pack(block)
 
 
+cdef class PlainScatter(Scatter):
+    """The products of rows that have no weights, which need only one copy of them."""
+
+    cdef void add_block(self, Index number, double* sums, int worker) noexcept nogil:
+        cdef Block block = self.open(number, worker)
+        cdef Index d = self.rows.d, width = record_width(d), count = block.lines.count, lane = 0
+        cdef Index strip = 3 * simd.panel64 // 2
+        cdef double* record = sums + 8
+        cdef double one = 1
+        cdef Product product = Product(&one, 0, 0, 0, block.spare, width, 1, d, count, record + width, width)
+        self.copy(&block, self.pivots)
+        record[0] += count
+        simd.add_product(&product, False)
+        product.group_stride, product.left_step = 1, width
+        while lane < d:
+            product.left = product.right = block.spare + lane
+            product.n_rows, product.n_lanes = d - lane, min(strip, d - lane)
+            product.out = record + (2 + lane) * width + lane
+            simd.add_product(&product, False)
+            lane += strip
+
+
 cdef void add_slot(void* scatter, Index task, int worker) noexcept nogil:
     (<Scatter>scatter).add_blocks(task, worker)
 
@@ -169,7 +193,8 @@ cdef bint centre_record(
 
 def mean_and_scatter(Rows rows, weights=None, order="products"):
     """Return the total weight, the mean, and the weighted sum of the products or squares about it."""
-    cdef Scatter scatter = Scatter(rows, weights, order)
+    cdef bint plain = weights is None and order == "products" and rows.d > FEW_COLUMNS
+    cdef Scatter scatter = (PlainScatter if plain else Scatter)(rows, weights, order)
     means = rows.matrix[[0 if weights is None else weights.argmax()]]
     for _ in range(2):
         totals, means, scatters, precise = scatter.centred(scatter.sums_about(means))

@@ -3,7 +3,9 @@
 A block of vectors finds repeated and close eigenvalues, which one vector misses or takes long to part.
 """
 
+import itertools
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -32,81 +34,145 @@ def is_small(n: int, k: int) -> bool:
     return n <= max(_MOST_FOR_LAPACK, 12 * k + 50)
 
 
+def dense_eigenpairs(matrix: Floats, k: int) -> Eigenpairs:
+    """Return the `k` greatest eigenpairs, by LAPACK from the lower triangle."""
+    n = len(matrix)
+    with blas_threads_for(n):
+        if n > _MOST_FOR_LAPACK and k < n // 6:
+            values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(n - k, n - 1), check_finite=False)
+            if len(values) == k:  # it can lose some of many that are equal
+                return Eigenpairs(values[::-1], vectors.T[::-1])
+        values, vectors = np.linalg.eigh(matrix)
+    return Eigenpairs(values[::-1][:k], vectors.T[::-1][:k])
+
+
+def blas_threads_for(side: int) -> AbstractContextManager[None]:
+    """A context for factorising a square matrix. Tiny ones start no threads, and middling ones gain nothing by them."""
+    return one_blas_thread if 32 < side <= 600 else nullcontext()
+
+
+def with_largest_positive(vectors: Floats) -> Floats:
+    """Return the rows, each with the sign that makes its largest entry positive."""
+    return vectors * signs_of_largest(vectors)[:, None]
+
+
+def signs_of_largest(vectors: Floats) -> Floats:
+    return np.where(vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)] < 0, -1.0, 1.0)
+
+
 def leading_eigenpairs(
     product: Product,
     n: int,
     k: int,
     *,
     tol: float,
-    most_steps: int,
+    most_rows: int,
+    size: int,
     known: Floats | None = None,
     by_magnitude: bool = False,
-    together: int = 1,
 ) -> Eigenpairs:
     """Return the `k` greatest eigenpairs, other than the orthonormal rows `known`, where `is_small` is false.
 
     Each has a residual of at most `tol` times its value, or as small as rounding allows. The search is given up if
-    that seems more than `most_steps` away. `product` takes `together` rows in the time of one.
+    that seems to need products of over `most_rows` rows in all. It takes `size` rows at a time. A small block needs
+    fewer in all but finds only so many copies of an eigenvalue, so if it finds that many, a larger one tries again.
     """
     with one_blas_thread:
-        return _search(product, n, k, k + 2 + -(k + 2) % together, tol, most_steps, known, by_magnitude)
+        found = _search(_Krylov(product, n, k, size, known), k, tol, most_rows // size, by_magnitude)
+        if size < k and found.converged:
+            values, runs = found.values, found.values[: k - size] - found.values[size - 1 : -1]
+            if (np.abs(runs) <= 1e3 * (tol * np.abs(values[: k - size]) + _ROUNDING * abs(values[0]))).any():
+                return _search(_Krylov(product, n, k, k + 2, known), k, tol, most_rows // size, by_magnitude)
+        return found
 
 
-def _search(
-    product: Product, n: int, k: int, size: int, tol: float, most_steps: int, known: Floats | None, by_magnitude: bool
-) -> Eigenpairs:
-    fixed = 0 if known is None else len(known)
-    room = min(max(8 * size, 60), n - fixed - size)
-    basis, images, projected = np.empty((fixed + room, n)), np.empty((room, n)), np.empty((room, room))
-    basis[:fixed] = 0 if known is None else known
-    block: Floats = np.random.default_rng(0).random((size, n)) - 0.5
-    used, errors = 0, []
-    while True:
-        block = _orthonormal(block, basis[: fixed + used])
-        new = slice(used, used := used + len(block))
-        basis[fixed:][new], images[new] = block, product(block)
-        projected[new, :used] = images[new] @ basis[fixed : fixed + used].T
-        values, axes = np.linalg.eigh(projected[:used, :used])
+class _Krylov:
+    """An orthonormal basis, the matrix in its terms and in units of `unit`, and the next block to multiply."""
+
+    def __init__(self, product: Product, n: int, k: int, size: int, known: Floats | None) -> None:
+        self.product, self.size, self.fixed = product, size, 0 if known is None else len(known)
+        self.room = min(max(8 * size, 5 * k, 60), n - self.fixed - size)
+        self.basis, self.projected = np.empty((self.fixed + self.room, n)), np.empty((self.room, self.room))
+        self.basis[: self.fixed] = 0 if known is None else known
+        self.used, self.unit, self.draws = 0, 0.0, np.random.default_rng(0)
+        self.block = self._orthonormal(self.draws.random((size, n)) - 0.5)
+
+    def extend(self) -> None:
+        """Add the block. What its images have beyond the basis is `spill` times the next block."""
+        new = slice(self.used, self.used + self.size)
+        self.basis[self.fixed :][new], self.used = self.block, new.stop
+        images, basis = self.product(self.block), self.basis[: self.fixed + self.used]
+        self.unit = self.unit or float(np.abs(images).max()) or 1.0  # keeps squares in range
+        images = np.divide(images, self.unit, order="C")
+        along = images @ basis.T
+        images -= along @ basis
+        self.projected[new, : self.used] = along[:, self.fixed :]
+        self.block = self._orthonormal(images)
+        self.spill = images @ self.block.T
+
+    def _orthonormal(self, block: Floats) -> Floats:
+        """Return orthonormal rows beyond the basis that span the block's. Where those fall short, noise fills in."""
+        basis = self.basis[: self.fixed + self.used]
+        for attempt in itertools.count():
+            if attempt % 2:  # removes what rounding left, now that it has been magnified
+                block -= block @ basis.T @ basis
+            squares, axes = np.linalg.eigh(block @ block.T)
+            block = (axes / np.sqrt(np.maximum(squares, 1e-15 * squares[-1] + 1e-280))).T @ block
+            if attempt % 2 and squares[0] > 0.25:
+                break
+            if attempt >= 3 and (empty := squares < 1e-10).any():
+                block[empty] = self.draws.random(block[empty].shape) - 0.5
+        return block
+
+    def ritz_pairs(self, by_magnitude: bool) -> tuple[Floats, Floats]:
+        values, axes = np.linalg.eigh(self.projected[: self.used, : self.used])
         order = np.argsort(-np.abs(values) if by_magnitude else -values)
-        values, axes = values[order], axes.T[order]
-        vectors = axes[:size] @ basis[fixed : fixed + used]
-        residuals = axes[:size] @ images[:used] - values[:size, None] * vectors
-        if known is not None:
-            residuals -= residuals @ known.T @ known
-        allowed = tol * np.abs(values[:size]) + _ROUNDING * np.abs(values).max() + 1e-300
-        excess = np.sqrt(np.einsum("ij,ij->i", residuals, residuals)) / allowed
-        errors.append(excess[:k].max())
-        if errors[-1] <= 1 or not len(block) or _seems_hopeless(errors, most_steps):
-            return Eigenpairs(values[:k], vectors[:k], bool(errors[-1] <= 1))
-        block = residuals[excess > 1]
-        if used + len(block) > room:
-            kept = axes[: room // 2]
-            basis[fixed : fixed + len(kept)], images[: len(kept)] = (
-                kept @ basis[fixed : fixed + used],
-                kept @ images[:used],
-            )
-            used = len(kept)
-            projected[:used, :used] = np.diag(values[:used])
+        return values[order], axes.T[order]
+
+    def vectors(self, axes: Floats) -> Floats:
+        return axes @ self.basis[self.fixed : self.fixed + self.used]
+
+    def restart(self, values: Floats, axes: Floats) -> None:
+        kept = self.room // 2
+        self.basis[self.fixed : self.fixed + kept] = self.vectors(axes[:kept])
+        self.projected[:kept, :kept], self.used = np.diag(values[:kept]), kept
 
 
-def _seems_hopeless(errors: list[float], most_steps: int) -> bool:
-    """Whether, at twice the latest rate, the error would not fall to 1 in time."""
-    steps = len(errors)
-    if steps >= most_steps or steps < most_steps // 3 + 2:
-        return steps >= most_steps
-    rate = np.log(errors[steps // 2] / min(errors[-3:])) / (steps - steps // 2)
-    return bool(2 * rate * (most_steps - steps) < np.log(errors[-1]))
+def _search(space: _Krylov, k: int, tol: float, most_steps: int, by_magnitude: bool) -> Eigenpairs:
+    errors: dict[int, float] = {}  # by step, as logarithms of multiples of what is allowed
+    step, due = 0, k // space.size + 1
+    while True:
+        space.extend()
+        step, full = step + 1, space.used + space.size > space.room
+        if step < due and not full:
+            continue
+        values, axes = space.ritz_pairs(by_magnitude)
+        residuals = np.linalg.norm(axes[:k, -space.size :] @ space.spill, axis=1)
+        allowed = tol * np.abs(values[:k]) + _ROUNDING * np.abs(values).max() + 1e-300
+        errors[step] = np.log((residuals / allowed).max() + 1e-9)
+        if errors[step] <= 0 or _seems_hopeless(errors, most_steps):
+            return Eigenpairs(values[:k] * space.unit, space.vectors(axes[:k]), bool(errors[step] <= 0))
+        if full:
+            space.restart(values, axes)
+        elif space.used**2 > space.basis.shape[1] * space.size:  # then looking costs more than a step
+            due = step + _steps_to_skip(errors, space.size)
 
 
-def _orthonormal(block: Floats, basis: Floats) -> Floats:
-    """Return orthonormal rows for what the block adds to the basis."""
-    for _ in range(2):  # the second pass removes what rounding left in the first
-        block = block / np.sqrt(np.einsum("ij,ij->i", block, block))[:, None]
-        block -= block @ basis.T @ basis
-        squares, axes = np.linalg.eigh(block @ block.T)
-        kept = squares > 1e-12
-        block = (axes[:, kept] / np.sqrt(squares[kept])).T @ block
-    return block
+def _steps_to_skip(errors: dict[int, float], size: int) -> int:
+    """Rather fewer than are left at the latest rate, which tends to rise."""
+    steps = list(errors)[-2:]
+    rate = (errors[steps[0]] - errors[steps[-1]]) / max(steps[-1] - steps[0], 1)
+    return int(errors[steps[-1]] / max(1.3 * rate, size / 1.5) + 0.8)
+
+
+def _seems_hopeless(errors: dict[int, float], most_steps: int) -> bool:
+    """Whether, at twice the latest rate, the error would not fall to what is allowed in time."""
+    steps = list(errors)
+    last, middle = steps[-1], steps[(len(steps) - 1) // 2]
+    if last >= most_steps or last < most_steps // 3 + 2 or last == middle:
+        return last >= most_steps
+    rate = (errors[middle] - min(errors[step] for step in steps[-3:])) / (last - middle)
+    return bool(2 * rate * (most_steps - last) < errors[last])
 
 
 def eigenpairs_near_zero(matrix: Data, k: int, *, shift: float, tol: float, known: Floats | None = None) -> Eigenpairs:
@@ -116,7 +182,8 @@ def eigenpairs_near_zero(matrix: Data, k: int, *, shift: float, tol: float, know
         matrix.shape[0],
         k,
         tol=tol,
-        most_steps=_MOST_INVERTED_STEPS,
+        most_rows=_MOST_INVERTED_STEPS * (k + 2),
+        size=k + 2,
         known=known,
         by_magnitude=True,
     )

@@ -146,6 +146,46 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
     struct Cut:
         uint32_t set, arrival
 
+    struct Product:
+        const void* left
+        Index group_bits, group_stride, left_step
+        const void* right
+        Index right_stride, n_rows, n_lanes, depth
+        double* out
+        Index out_stride
+
+    enum:
+        SOURCES
+
+    struct Brood:
+        float centres[3][4]
+        float masses[4]
+        float reaches[4]
+        int32_t below[4]
+        uint32_t inner
+
+    struct Visit:
+        int32_t brood
+        Lanes places
+
+    struct Edges:
+        const int64_t* starts
+        const int32_t* targets
+        const float* shares
+        const float* places
+
+    struct Motion:
+        float* places
+        float* speeds
+        float* gains
+        float* slopes
+
+    struct Network:
+        Index n
+        const int64_t* starts
+        const int32_t* targets
+        const double* lengths
+
     cppclass Kernels:
         const char* name
         int panel32, panel64
@@ -217,6 +257,17 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
 
         void leaf_squares(const double*, Index, const double*, double*) const
         Index ball_sums(const double*, Index, const double*, double, double*) const
+
+        void add_product(const Product*, bool) const
+        void pack_columns(const RowView*, Index, Index, const double*, bool, void*, Index) const
+        void square_rows(const RowView*, Index, Index, double*, Index) const
+
+        double attract(const Edges*, const float*, Index, Index, Index, bool, float*) const
+        void repel(const Brood*, const float*, Index, const int32_t*, Index, Visit*, Index, float*) const
+        void advance(const Motion*, Index, float, float) const
+        double all_forces(const float*, Index, Index, Index, Index, const float*, bool, float*, float*, float*) const
+
+        bool relax(const Network*, const int32_t*, bool, uint8_t*, double*) const
 
     Index sum_size(Index d)
     Index record_width(Index d)

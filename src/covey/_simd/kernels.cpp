@@ -36,6 +36,10 @@ namespace {
 #include "similarity.h"
 #include "slices.h"
 #include "smo.h"
+
+#include "forces.h"
+#include "paths.h"
+#include "products.h"
 }  // namespace
 
 extern const Kernels COVEY_TABLE = {
@@ -56,6 +60,9 @@ extern const Kernels COVEY_TABLE = {
     unite_sets, path_codes,
     least_ratio,
     leaf_squares, ball_sums,
+    add_product, pack_columns, square_rows,
+    attract, repel, advance, all_forces,
+    relax,
 };
 
 }  // namespace covey

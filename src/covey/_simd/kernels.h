@@ -193,6 +193,50 @@ struct Cut {
     uint32_t set, arrival;
 };
 
+// Row r of `left` starts at (r >> group_bits) * group_stride, plus its place in that group. `right` has `depth` rows.
+struct Product {
+    const void* left;
+    Index group_bits, group_stride, left_step;  // the step is along the depth
+    const void* right;
+    Index right_stride, n_rows, n_lanes, depth;
+    double* out;
+    Index out_stride;
+};
+
+enum { SOURCES = 32 };  // nodes from which paths are found together
+
+// Four cells of a tree. Beyond the squared distance `reach`, a cell acts as one mass.
+struct Brood {
+    float centres[3][4], masses[4], reaches[4];
+    int32_t below[4];  // the brood within each cell
+    uint32_t inner;    // a bit for each cell that has one
+};
+
+// A brood, and the places of a squad that are to meet it.
+struct Visit {
+    int32_t brood;
+    Lanes places;
+};
+
+// The targets and shares are padded by a vector, and the places by four values.
+struct Edges {
+    const int64_t* starts;
+    const int32_t* targets;
+    const float *shares, *places;  // the places are those of the targets
+};
+
+// Coordinates, and what a descent keeps for each. All are padded by a vector of zeros.
+struct Motion {
+    float *places, *speeds, *gains, *slopes;
+};
+
+struct Network {
+    Index n;
+    const int64_t* starts;
+    const int32_t* targets;
+    const double* lengths;
+};
+
 // Each function is described beside its definition.
 struct Kernels {
     const char* name;
@@ -293,6 +337,23 @@ struct Kernels {
     // balls.h
     void (*leaf_squares)(const double* leaf, Index d, const double* centre, double* out);
     Index (*ball_sums)(const double* leaf, Index d, const double* centre, double limit, double* sums);
+
+    // products.h
+    void (*add_product)(const Product*, bool single);
+    void (*pack_columns)(const RowView*, Index first, Index count, const double* origin, bool single, void* panels,
+                         Index panel_size);
+    void (*square_rows)(const RowView*, Index first, Index count, double* out, Index stride);
+
+    // forces.h
+    double (*attract)(const Edges*, const float* places, Index d, Index first, Index last, bool logs, float* forces);
+    void (*repel)(const Brood*, const float* places, Index d, const int32_t* ids, Index count, Visit* room,
+                  Index half_room, float* forces);
+    void (*advance)(const Motion*, Index count, float momentum, float rate);
+    double (*all_forces)(const float* columns, Index stride, Index n, Index d, Index i, const float* shares,
+                         bool logs, float* room, float* pull, float* push);
+
+    // paths.h
+    bool (*relax)(const Network*, const int32_t* order, bool backwards, uint8_t* stale, double* lengths);
 };
 
 // The builds that this processor can run, slowest first; null past the last.

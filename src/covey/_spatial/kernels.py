@@ -1,16 +1,25 @@
 """Kernel functions between rows, on the tile engine."""
 
-from typing import NamedTuple
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from covey._core._rows import Rows
 from covey._core.arrays import Floats, Indices
+from covey._core.validation import check_rows, check_squares
+from covey._linalg._products import multiply
 from covey._spatial._dense_tiles import DenseTiles
 from covey._spatial._kernel_tiles import KernelTiles, TableTiles, apply_kernel
 from covey._spatial._sparse_tiles import SparseTiles
 from covey._spatial._tiles import Tiles
+from covey._spatial.tiles import each_row
 
+KERNELS = ("rbf", "laplacian", "linear", "cosine", "poly", "polynomial", "sigmoid", "chi2", "additive_chi2")
+
+_VALUES_AT_ONCE = 1 << 19
 _METRICS = {"rbf": "sqeuclidean", "laplacian": "manhattan", "chi2": "chi2", "additive_chi2": "chi2"}
 
 
@@ -59,3 +68,72 @@ class KernelSum:
         if not rows.sparse:
             return self.kernel.sums(rows, self.others, self.weights)
         return KernelTiles(self._held.for_rows(rows), self.kernel).weighted_sums(self.weights)
+
+
+class NamedKernel(NamedTuple):
+    """A kernel as users give it: one of `KERNELS`, or a symmetric function of two rows and `params`."""
+
+    name: str | Callable[..., float]
+    gamma: float = 0.0
+    degree: float = 1
+    coef0: float = 0.0
+    params: dict[str, Any] | None = None
+
+    def prepared(self, rows: Rows, like: Rows | None = None) -> Rows:
+        """Return checked rows as the other methods take them, and as sparse as those that they are `like`."""
+        if callable(self.name):
+            return rows
+        if like is not None and rows.sparse != like.sparse:
+            rows = Rows(rows.matrix.toarray() if rows.sparse else csr_array(rows.matrix))
+        if self.name == "cosine":
+            return rows.unit()
+        check_squares(rows)
+        if "chi2" in self.name and (rows.sparse or rows.matrix.min() < 0):
+            error = TypeError if rows.sparse else ValueError
+            raise error(f"The kernel {self.name!r} needs dense X with no negative value.")
+        return rows
+
+    def fill(self, rows: Rows, others: Rows, out: Floats) -> None:
+        if callable(self.name):
+            self._call(rows, others, out)
+            return
+        whole = self.degree == int(self.degree)
+        name = "linear" if self.name == "cosine" else self.name.removesuffix("nomial")
+        kernel = Kernel(name, self.gamma, self.coef0, int(self.degree) if whole else 1)
+        if name == "additive_chi2":
+            kernel = Kernel(name, -1, 0, 1)
+        kernel.tiles(rows, others, min(others.n, 4096 if rows.sparse or rows.d <= 64 else 520)).matrix(out)
+        if name == "poly" and not whole:
+            with np.errstate(invalid="ignore"):  # the caller refuses NaN
+                np.power(out, self.degree, out=out)
+
+    def _call(self, rows: Rows, others: Rows, out: Floats) -> None:
+        """Among the same rows, the function sees each pair once."""
+        assert callable(self.name)
+        firsts, seconds = (each_row(side.numbers, np.arange(side.n)) for side in (rows, others))
+        pairs = (
+            itertools.combinations_with_replacement(firsts, 2) if rows is others else itertools.product(firsts, seconds)
+        )
+        values = np.fromiter((self.name(a, b, **self.params or {}) for a, b in pairs), np.float64)
+        if rows is others:
+            above, beside = np.triu_indices(rows.n)
+            out[above, beside] = out[beside, above] = values
+        else:
+            out[:] = values.reshape(out.shape)
+
+    def among(self, rows: Rows) -> Floats:
+        self.fill(rows, rows, matrix := np.empty((rows.n, rows.n)))
+        return matrix
+
+    def times(self, rows: Rows, others: Rows, right: Floats) -> Floats:
+        """Return the kernel between `rows` and `others`, times `right`, without holding all of it."""
+        height = min(rows.n, _VALUES_AT_ONCE // min(others.n, 520))
+        width = min(others.n, max(520, _VALUES_AT_ONCE // height))
+        out, room = np.zeros((rows.n, right.shape[1])), np.empty(height * width)
+        for start in range(0, others.n, width):
+            held = others.between(start, start + width)
+            for first in range(0, rows.n, height):
+                part = rows.between(first, first + height)
+                self.fill(part, held, values := room[: part.n * held.n].reshape(part.n, held.n))
+                out[first : first + height] += multiply(Rows(values, False), right[start : start + width])
+        return check_rows(out, name="The kernel").matrix if out.size else out

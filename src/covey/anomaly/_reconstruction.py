@@ -8,12 +8,14 @@ from scipy.sparse import issparse
 from covey._core._rows import Rows
 from covey._core.arrays import Floats
 from covey._core.base import public
-from covey._core.params import Constraint, estimator_with
+from covey._core.params import NONE, Constraint, estimator_with
 from covey._core.random import Seed
 from covey._core.validation import check_rows
 from covey.anomaly._base import ModelDetector
+from covey.decomposition import PCA
 
 _VALUES_AT_ONCE = 1 << 20
+_MOST_COMPONENTS, _EXPLAINED = 50, 0.9
 
 
 @public
@@ -22,8 +24,9 @@ class ReconstructionDetector(ModelDetector):
 
     Parameters
     ----------
-    estimator : transformer with `inverse_transform`
-        A clone is fitted. It must lose something, as PCA does with fewer components than columns.
+    estimator : transformer with `inverse_transform`, or None, default=None
+        A clone is fitted. It must lose something. None is PCA with the components that explain 90% of the
+        variance, but at most 50, and fewer than the columns.
     contamination : float, default=0.1
         The share of the training rows, up to 0.5, that count as outliers.
     random_state : int, RandomState or None, default=None
@@ -42,21 +45,30 @@ class ReconstructionDetector(ModelDetector):
 
     Examples
     --------
-    >>> from sklearn.decomposition import PCA
     >>> from covey.anomaly import ReconstructionDetector
     >>> X = [[0, 0.1], [1, 0.9], [2, 2.1], [3, 2.8], [4, 4.1]]
-    >>> ReconstructionDetector(PCA(1)).fit(X).predict([[9, 8.9], [1, 3]]).tolist()
+    >>> ReconstructionDetector().fit(X).predict([[9, 8.9], [1, 3]]).tolist()
     [1, -1]
     """
 
     _constraints: ClassVar[dict[str, Constraint]] = ModelDetector._constraints | {
-        "estimator": estimator_with("fit", "transform", "inverse_transform")
+        "estimator": estimator_with("fit", "transform", "inverse_transform") | NONE
     }
 
-    def __init__(self, estimator: Any, *, contamination: float = 0.1, random_state: Seed = None) -> None:
+    def __init__(self, estimator: Any = None, *, contamination: float = 0.1, random_state: Seed = None) -> None:
         self.estimator = estimator
         self.contamination = contamination
         self.random_state = random_state
+
+    def _fit_model(self, rows: Rows) -> Any:
+        if self.estimator is not None:
+            return super()._fit_model(rows)
+        if min(rows.n, rows.d) < 2:
+            raise ValueError(f"PCA can drop nothing from n_samples={rows.n} and n_features={rows.d}.")
+        most = min(rows.n - 1, rows.d - 1, _MOST_COMPONENTS)
+        shares = PCA(most, svd_solver="arpack", random_state=0).fit(rows.matrix).explained_variance_ratio_.cumsum()
+        count = min(1 + int((shares < _EXPLAINED).sum()), most)
+        return PCA(count, svd_solver="arpack", random_state=0).set_output(transform="default").fit(rows.matrix)
 
     def _scores(self, model: Any, rows: Rows) -> Floats:
         scores, size = np.empty(rows.n), 1 + _VALUES_AT_ONCE // rows.d

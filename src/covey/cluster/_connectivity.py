@@ -7,10 +7,10 @@ from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats, Indices
 from covey._core.base import warn
-from covey._core.memory import require_memory
 from covey._core.validation import check_rows
 from covey._spatial.index import NeighbourIndex
 from covey._spatial.metrics import Metric, simplest_form
+from covey._spatial.parts import bridges
 from covey.cluster._constrained import Graph
 from covey.cluster._hierarchy import single_linkage
 from covey.cluster._merge_tree import check_metric
@@ -57,25 +57,9 @@ def _tidy(graph: Data) -> Data:
 
 
 def _joined(graph: Data, rows: Rows, parts: Indices, metric: Metric) -> Data:
-    sizes, by_part = np.bincount(parts), np.argsort(parts, kind="stable")
-    require_memory(40 * len(sizes) ** 2, f"Joining {len(sizes):,} parts", "Give a connectivity graph with more edges.")
-    ends, sources, targets = sizes.cumsum(), [], []
-    for part, end in enumerate(ends[:-1]):
-        own, later = by_part[end - sizes[part] : end], by_part[end:]
-        distances, nearest = _nearest_among(rows, later, own, metric)
-        firsts = np.lexsort((distances, parts[later]))[ends[part:-1] - end]
-        sources.append(later[firsts])
-        targets.append(own[nearest[firsts]])
-    places = np.concatenate(sources + targets), np.concatenate(targets + sources)
+    ends, other_ends, _ = bridges(NeighbourIndex(rows.matrix, metric, {}, rows), parts)
+    places = np.concatenate([ends, other_ends]), np.concatenate([other_ends, ends])
     return _tidy(graph + csr_array((np.ones(len(places[0])), places), graph.shape))
-
-
-def _nearest_among(rows: Rows, queries: Indices, points: Indices, metric: Metric) -> tuple[Floats, Indices]:
-    if metric == "precomputed":
-        table = rows.matrix[np.ix_(queries, points)]
-        return table.min(axis=1), table.argmin(axis=1)
-    distances, nearest = NeighbourIndex(rows.matrix[points], metric, {}).nearest(rows.subset(queries), 1)
-    return distances[:, 0], nearest[:, 0]
 
 
 def _paired(rows: Rows, sources: Indices, targets: Indices, metric: Metric) -> Floats:

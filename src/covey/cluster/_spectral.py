@@ -32,7 +32,8 @@ from covey._core.progress import begin_fit
 from covey._core.random import Seed, random_stream
 from covey._core.validation import check_enough_rows, check_rows
 from covey.cluster._kmeans import KMeans
-from covey.manifold._affinities import KERNELS, callable_affinities, kernel_affinities, neighbour_affinities
+from covey._spatial.kernels import KERNELS, NamedKernel
+from covey.manifold._affinities import kernel_affinities, neighbour_affinities
 from covey.manifold._laplacian import embed_graph
 from covey.manifold._spectral_embedding import SOLVER_CONSTRAINTS, residual_for
 
@@ -173,11 +174,11 @@ class SpectralClustering(ClusterMixin, Estimator):
 
     def _graph(self, rows: Rows) -> Data:
         if callable(self.affinity):
-            return callable_affinities(rows, self.affinity, self.kernel_params or {})
+            return kernel_affinities(rows, NamedKernel(self.affinity, params=self.kernel_params))
         if self.affinity == "precomputed":
             return rows.matrix.astype(np.float64, copy=False)
         if self.affinity in KERNELS:
-            return kernel_affinities(rows, self.affinity, self.gamma, self.degree, self.coef0)
+            return kernel_affinities(rows, NamedKernel(self.affinity, self.gamma, self.degree, self.coef0))
         return neighbour_affinities(rows, self.n_neighbors, self.affinity in _GIVEN)
 
     def _labels(self, vectors: Floats, stream: RandomState) -> Any:

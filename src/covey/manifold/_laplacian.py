@@ -9,7 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats
 from covey._core.base import warn
-from covey._linalg.eigen import Eigenpairs, eigenpairs_near_zero, is_small, leading_eigenpairs
+from covey._linalg.eigen import Eigenpairs, eigenpairs_near_zero, is_small, leading_eigenpairs, with_largest_positive
+from covey._linalg.symmetric import mirrored_blocks
 from covey._spatial._dense_tiles import DenseTiles
 
 _SHIFT = 1e-6  # as a share of the diagonal, to make a Laplacian definite
@@ -40,7 +41,7 @@ def embed_graph(
         np.fill_diagonal(weights, 0)
         vectors = _Graph(weights, normed).eigenvectors(k, tol)
         np.fill_diagonal(weights, diagonal)
-    return (vectors * np.sign(vectors[np.arange(k), np.abs(vectors).argmax(axis=1)])[:, None]).T
+    return with_largest_positive(vectors).T
 
 
 def _draw_as_scikit_learn(stream: RandomState, solver: str | None, n: int, k: int, sparse: bool) -> None:
@@ -58,12 +59,10 @@ def _symmetrised(adjacency: Data) -> Data:
         worst, weights = abs(weights - mirror).max(), (weights + mirror) / 2
     else:
         weights, worst = np.array(adjacency, np.float64, order="C"), 0.0
-        for first in range(0, len(weights), _BAND):
-            for start in range(0, first + 1, _BAND):
-                below, above = weights[first:, start:][:_BAND, :_BAND], weights[start:, first:][:_BAND, :_BAND].T
-                if not np.array_equal(below, above):
-                    worst = max(worst, np.abs(below - above).max())
-                    below[:] = above[:] = (below + above) / 2
+        for below, above in mirrored_blocks(weights):
+            if not np.array_equal(below, above):
+                worst = max(worst, np.abs(below - above).max())
+                below[:] = above[:] = (below + above) / 2
     if worst > 1e-10:
         warn("The affinities are not symmetric, so each is averaged with its mirror image.", UserWarning)
     return weights
@@ -143,8 +142,9 @@ class _Graph:
             return Eigenpairs(values[order], vectors.T[order])
         steps = 0 if self.signed else self._steps_for_a_factorisation(k)
         if steps:
+            size = k + 2 + (0 if self.sparse else -(k + 2) % 8)
             found = leading_eigenpairs(
-                self._smooth, self.n, k, tol=tol, most_steps=steps, known=self.trivial, together=1 if self.sparse else 8
+                self._smooth, self.n, k, tol=tol, most_rows=steps * size, size=size, known=self.trivial
             )
             if found.converged:
                 return found._replace(values=self.size - found.values)

@@ -25,6 +25,7 @@ from covey._core.params import (
 from covey._core.progress import begin_fit
 from covey._core.random import Seed, random_stream
 from covey._core.validation import check_enough_rows, check_rows
+from covey._spatial.kernels import NamedKernel
 from covey.manifold._affinities import kernel_affinities, neighbour_affinities
 from covey.manifold._laplacian import embed_graph
 
@@ -147,7 +148,7 @@ class SpectralEmbedding(Estimator):
             self.n_neighbors_ = self.n_neighbors or max(rows.n // 10, 1)
             return neighbour_affinities(rows, self.n_neighbors_, self.affinity != "nearest_neighbors"), True
         self.gamma_ = 1 / rows.d if self.gamma is None else self.gamma
-        return kernel_affinities(rows, "rbf", self.gamma_), True
+        return kernel_affinities(rows, NamedKernel("rbf", self.gamma_)), True
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,0 +1,16 @@
+from covey._simd._dispatch cimport Index, RowView
+
+cdef enum:
+    DEPTH = 256  # the most terms that are summed in the operands' type
+
+
+cdef void copy_part(
+    const RowView* view, Index row, Index height, Index column, Index width, const double* origin, bint single,
+    void* out, Index stride,
+) noexcept nogil
+
+
+cdef inline RowView columns_of(const RowView* view, Index first, Index count) noexcept nogil:
+    cdef RowView part = view[0]
+    part.data, part.d = view.data + first * view.column_stride, count
+    return part

@@ -1,0 +1,135 @@
+"""Products of rows, less an origin, with a thin matrix.
+
+BLAS would need a centred copy of all the rows, in one float type, and its bits depend on its threads.
+"""
+
+cimport cython
+from libc.string cimport memset
+
+from covey._core._arena cimport Arena
+from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
+from covey._core._rows cimport Rows, count_from
+from covey._simd._dispatch cimport Frame, Product, simd
+
+import numpy as np
+
+from covey._core.memory import require_memory
+
+cdef enum:
+    HEIGHT = 48  # rows of the result that are found together
+
+
+cdef void copy_part(
+    const RowView* view, Index row, Index height, Index column, Index width, const double* origin, bint single,
+    void* out, Index stride,
+) noexcept nogil:
+    """Copy at most DEPTH dense rows, less the origin, and only `width` of their columns."""
+    cdef Index[DEPTH] ids
+    cdef RowView part = columns_of(view, column, width)
+    count_from(row, height, ids)
+    if single:
+        simd.shift32(&part, ids, height, Frame(origin + column, 1), <float*>out, stride, NULL)
+    else:
+        simd.shift64(&part, ids, height, Frame(origin + column, 1), <double*>out, stride, NULL)
+
+
+@cython.final
+cdef class Multiplication(Arena):
+    cdef RowView view
+    cdef bint single, transposed, single_result, in_place
+    cdef Index height, depth, k, width, per_task, stride, room_size
+    cdef const double* origin
+    cdef const double* offset
+    cdef const char* right
+    cdef char* result
+    cdef double* rooms  # for each worker: sums, then a copy of some rows
+
+    cdef void add_dense(self, Index first, Index count, double* sums) noexcept nogil:
+        cdef Index size = 4 if self.single else 8, start = 0, depth
+        cdef double* copy = sums + HEIGHT * self.width
+        cdef Product product = Product(copy, 0, self.stride, 1, NULL, self.width, count, self.k, 0, sums, self.width)
+        if self.in_place:
+            product.group_stride, product.left_step = self.view.row_stride // size, self.view.column_stride // size
+        if self.transposed:
+            product.group_stride, product.left_step = product.left_step, product.group_stride
+        memset(sums, 0, count * self.width * sizeof(double))
+        while start < self.depth:
+            product.depth = depth = min(<Index>DEPTH, self.depth - start)
+            product.right = self.right + start * self.width * size
+            if self.in_place:
+                product.left = self.view.data + (first * product.group_stride + start * product.left_step) * size
+            elif self.transposed:
+                copy_part(&self.view, start, depth, first, count, self.origin, self.single, copy, self.stride)
+            else:
+                copy_part(&self.view, first, count, start, depth, self.origin, self.single, copy, self.stride)
+            simd.add_product(&product, self.single)
+            start += DEPTH
+
+    cdef void run(self, Index task, int worker) noexcept nogil:
+        cdef Index first = task * self.per_task, last = min(first + self.per_task, self.height), count
+        cdef Index[HEIGHT] ids
+        cdef double* sums = self.rooms + worker * self.room_size
+        while first < last:
+            count = min(<Index>HEIGHT, last - first)
+            if self.view.indptr:
+                count_from(first, count, ids)
+                simd.sparse_dots(&self.view, ids, count, <const double*>self.right, self.width, sums)
+            else:
+                self.add_dense(first, count, sums)
+            if self.single_result:
+                write(sums, count, self.k, self.width, self.offset, <float*>self.result + first * self.k)
+            else:
+                write(sums, count, self.k, self.width, self.offset, <double*>self.result + first * self.k)
+            first += count
+
+
+cdef inline void write(
+    const double* sums, Index count, Index k, Index width, const double* offset, cython.floating* out
+) noexcept nogil:
+    cdef Index i, j
+    if k < 8:
+        for j in range(k):
+            for i in range(count):
+                out[i * k + j] = <cython.floating>(sums[i * width + j] + offset[j])
+        return
+    for i in range(count):
+        for j in range(k):
+            out[i * k + j] = <cython.floating>(sums[i * width + j] + offset[j])
+
+
+cdef void multiply_task(void* job, Index task, int worker) noexcept nogil:
+    (<Multiplication>job).run(task, worker)
+
+
+def multiply(Rows rows, right, origin=None, offset=None, bint transposed=False, bint single=False, dtype=np.float64):
+    """Return `(rows - origin) @ right + offset`, or the same with the difference `transposed`.
+
+    With `single`, runs of products are summed in float32. Sparse rows take none of that, the origin or `transposed`.
+    """
+    cdef Multiplication job = Multiplication()
+    job.view, job.single, job.transposed, job.k = rows.view, single, transposed, right.shape[1]
+    job.height, job.depth = (rows.d, rows.n) if transposed else (rows.n, rows.d)
+    origin_fits, offset_fits = origin is None or origin.shape == (rows.d,), offset is None or offset.shape == (job.k,)
+    if not (len(right) == job.depth and origin_fits and offset_fits):
+        raise ValueError(f"The fitted arrays do not suit each other, or X with its {rows.d} columns.")
+    require_memory(job.height * job.k * np.dtype(dtype).itemsize, "The result", "Pass fewer rows at a time.")
+    result = np.empty((job.height, job.k), dtype)
+    if not result.size:
+        return result
+    job.width = round_up(job.k, (simd.panel32 if single else simd.panel64) // 2)
+    padded = np.zeros((job.depth, job.width), np.float32 if single else np.float64)
+    padded[:, :job.k] = right
+    cdef const double[::1] origins = np.zeros(rows.d) if origin is None else np.ascontiguousarray(origin, np.float64)
+    cdef const double[::1] offsets = np.zeros(job.k) if offset is None else np.ascontiguousarray(offset, np.float64)
+    cdef Rows right_rows = Rows(padded, False), out = Rows(result, False)
+    job.origin, job.offset, job.right = &origins[0], &offsets[0], right_rows.view.data
+    job.result, job.single_result = <char*>out.view.data, out.view.single
+    job.in_place = origin is None and rows.view.single == single and not transposed and rows.view.column_stride > 0
+    job.stride = HEIGHT if transposed else round_up(min(rows.d, <Index>DEPTH), 4) | (16 if rows.d > 64 else 0)
+    job.room_size = round_up(HEIGHT * job.width + (DEPTH if transposed else HEIGHT) * job.stride, 8)
+    cdef double cost = 10 + job.k + (rows.n if transposed else rows.width) * (0.5 + job.width / 8.0)
+    cdef int threads = threads_for(job.height * cost)
+    job.per_task = round_up(1 + min(job.height // (8 * threads), <Index>(2e6 / cost)), HEIGHT)
+    job.rooms = <double*>job.take(threads * job.room_size, sizeof(double))
+    parallel(multiply_task, <void*>job, ceil_div(job.height, job.per_task), threads)
+    return result

@@ -1,0 +1,9 @@
+from covey._core._rows import Rows
+from covey._core.arrays import Floats
+
+STRIP: int
+
+class StripProduct:
+    def __init__(self, right: Floats, squared: bool) -> None: ...
+    def add(self, strip: Rows) -> None: ...
+    def result(self) -> Floats: ...

@@ -1,0 +1,140 @@
+"""Rows less their mean, as an operator: no centred copy is made."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from covey._core._rows import Rows
+from covey._core.arrays import Flags, Floats
+from covey._core.memory import require_memory
+from covey._core.validation import check_rows, check_squares
+from covey._linalg._gram import centred_products
+from covey._linalg._moments import column_moments
+from covey._linalg._products import multiply
+from covey._linalg._scatter import mean_and_scatter
+
+_NARROW = 96  # the most columns whose products need no panels
+_SAMPLE = 128  # rows that place the origin
+_FAR = 1e4  # a squared mean over this many variances costs digits
+_ROWS_AT_ONCE = 1 << 16
+_WORTH_SINGLE = 1e7  # multiplications
+
+
+class Centred:
+    """The rows need not have been scanned: their values are checked only if the moments show a fault."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.n, self.d, self.given, self.rows = rows.n, rows.d, rows, rows
+        self._moments: tuple[Floats, float] | None = None
+        if rows.sparse:  # a column that is far from zero is full, so centring it stores little more
+            means, variances = column_moments(rows)
+            self._keep_moments(means, variances.sum() * rows.n)
+            self.rows, self._rest = _less_far_means(rows, means, means**2 > _FAR * variances)
+            if self.rows is not rows:  # what rounding left of those means
+                self._rest = column_moments(self.rows)[0]
+
+    def _keep_moments(self, mean: Floats, total: float) -> None:
+        if not 1e-280 < total < 1e280:
+            check_squares(check_rows(self.given.matrix), floor=True)
+        self._moments = mean, float(total)
+
+    def _known_moments(self) -> tuple[Floats, float]:
+        if self._moments is None:
+            _, mean, squares = mean_and_scatter(self.rows, None, "squares")
+            self._keep_moments(mean, squares.sum())
+        assert self._moments is not None
+        return self._moments
+
+    @property
+    def mean(self) -> Floats:
+        return self._known_moments()[0]
+
+    @property
+    def total(self) -> float:
+        """The sum of all the squares."""
+        return self._known_moments()[1]
+
+    def gram(self, of_rows: bool, single: bool = False) -> Floats:
+        """Return the products among the columns, or `of_rows`. With `single`, their short sums are in float32."""
+        side = self.n if of_rows else self.d
+        require_memory(24 * side * side, f"A {side:,} x {side:,} matrix and its eigenvectors", "Ask for fewer.")
+        if self.rows.sparse:
+            return self._sparse_gram(of_rows)
+        if of_rows:
+            return centred_products(self.rows, self.mean, True, single)[0]
+        if self.d <= _NARROW:
+            _, mean, gram = mean_and_scatter(self.rows)
+        else:
+            sample = self.rows.matrix[:: 1 + self.n // _SAMPLE]
+            origin = mean_and_scatter(Rows(sample, False), None, "means")[1].astype(sample.dtype).astype(np.float64)
+            gram, shift = centred_products(self.rows, origin, False, single)
+            mean = origin + shift
+        if not single or np.isfinite(gram.trace()):
+            self._keep_moments(mean, gram.trace())
+        return gram
+
+    def _sparse_gram(self, of_rows: bool) -> Floats:
+        X, mirror = self.rows.matrix.astype(np.float64), self._mirror.matrix.astype(np.float64)
+        if not of_rows:
+            return (mirror @ X).toarray() - self.n * np.outer(self._rest, self._rest)
+        return double_centred((X @ mirror).toarray())
+
+    @cached_property
+    def _mirror(self) -> Rows:
+        return Rows(self.rows.matrix.T.tocsr())
+
+    def times(self, right: Floats) -> Floats:
+        if self.rows.sparse:
+            return multiply(self.rows, right, offset=-self._rest @ right)
+        return multiply(self.rows, right, self.mean)
+
+    def transposed_times(self, right: Floats) -> Floats:
+        if self.rows.sparse:
+            return multiply(self._mirror, right - right.mean(axis=0))
+        parts = [slice(first, first + _ROWS_AT_ONCE) for first in range(0, self.n, _ROWS_AT_ONCE)]
+        X, total = self.rows.matrix, np.zeros((self.d, right.shape[1]))
+        for part in parts:
+            total += multiply(Rows(X[part], False), right[part], self.mean, transposed=True)
+        return total
+
+
+def centred_product(
+    rows: Rows, mean: Floats, variance: float, right: Floats, dtype: np.dtype[Any], whitened: bool = False
+) -> Floats:
+    """Return `(rows - mean) @ right` for new rows. `variance` is the total of the rows that gave the mean.
+
+    If the result is `whitened`, its columns of little variance need their digits too.
+    """
+    single = not rows.sparse and suits_single(rows, right, dtype)
+    if rows.sparse:
+        rows, mean = _less_far_means(rows, mean, mean**2 > _FAR * variance)
+    elif whitened or rows.n < 64 or not _is_near_zero(mean, variance, right):
+        return multiply(rows, right, mean, single=single, dtype=dtype)
+    return multiply(rows, right, offset=-np.einsum("i,ij->j", mean, right), single=single, dtype=dtype)
+
+
+def _is_near_zero(mean: Floats, variance: float, right: Floats) -> bool:
+    """Whether the mean can be taken out after the product, at the cost of a bit or two."""
+    return mean.shape == right.shape[:1] and bool((mean * mean).sum() <= 4 * variance)
+
+
+def suits_single(rows: Rows, right: Floats, dtype: np.dtype[Any]) -> bool:
+    """Whether a product is large enough to gain from float32 sums, and its result no more precise."""
+    return dtype == np.float32 and rows.n * right.size > _WORTH_SINGLE
+
+
+def _less_far_means(rows: Rows, means: Floats, far: Flags) -> tuple[Rows, Floats]:
+    """Return sparse rows with the means taken from the `far` columns, and the means that are left."""
+    if not far.any():
+        return rows, means
+    shifts = csr_array(np.ones((rows.n, 1))) @ csr_array(np.where(far, means, 0)[None])
+    return check_rows(rows.matrix - shifts), np.where(far, 0, means)
+
+
+def double_centred(matrix: Floats) -> Floats:
+    """Take out the means of the columns, and then of the rows, in place."""
+    matrix -= matrix.mean(axis=0)
+    matrix -= matrix.mean(axis=1, keepdims=True)
+    return matrix

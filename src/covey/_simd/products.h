@@ -1,0 +1,104 @@
+// The register tile of a matrix product.
+
+template <class T, int ROWS, int VECTORS>
+INLINE void add_product_tile(const Product& product, Index row, Index lane) {
+    using V = Vector<T>;
+    const T* factors[ROWS];
+    UNROLL for (int m = 0; m < ROWS; ++m) {
+        const Index group = (row + m) >> product.group_bits, member = row + m - (group << product.group_bits);
+        factors[m] = static_cast<const T*>(product.left) + group * product.group_stride + member;
+    }
+    const T* line = static_cast<const T*>(product.right) + lane;
+    const Index step = product.left_step, stride = product.right_stride;
+    const T* const end = line + product.depth * stride;
+    V sums[ROWS][VECTORS] = {};
+    UNROLL for (int m = 0; m < ROWS; ++m)
+        UNROLL for (int i = 0; i < VECTORS * LANES<T>; i += 8)
+            __builtin_prefetch(product.out + (row + m) * product.out_stride + lane + i);
+    Index at = 0;
+    do {
+        V values[VECTORS];
+        UNROLL for (int v = 0; v < VECTORS; ++v) values[v] = in_register(load<V>(line + v * LANES<T>));
+        UNROLL for (int m = 0; m < ROWS; ++m)
+            UNROLL for (int v = 0; v < VECTORS; ++v)
+                sums[m][v] = mul_add(values[v], splat<V>(factors[m][at]), sums[m][v]);
+        at += step;
+    } while ((line += stride) != end);
+    UNROLL for (int m = 0; m < ROWS; ++m)
+        UNROLL for (int v = 0; v < VECTORS; ++v) {
+            T values[LANES<T>];
+            store(values, sums[m][v]);
+            UNROLL for (int i = 0; i < LANES<T>; i += LANES<double>) {
+                double* to = product.out + (row + m) * product.out_stride + lane + v * LANES<T> + i;
+                store(to, load<Doubles>(to) + load_widened<LANES<double>>(values + i));
+            }
+        }
+}
+
+template <class T>
+FLATTEN void add_product_of(const Product product) {
+    const auto strip = [&](Index first, auto width) __attribute__((always_inline)) {
+        constexpr int VECTORS = decltype(width)::value;
+        in_steps<(VECTORS == 3 ? 4 : 6)>(0, product.n_rows, [&](Index row, auto height) {
+            add_product_tile<T, decltype(height)::value, VECTORS>(product, row, first * LANES<T>);
+        });
+    };
+    const Index vectors = (product.n_lanes + LANES<T> - 1) / LANES<T>;
+    const Index threes = vectors % 3 == 1 && vectors > 1 ? vectors - 4 : vectors;  // one alone would wait on its sums
+    in_steps<3>(0, threes, strip);
+    in_steps<2>(threes, vectors, strip);
+}
+
+// Adds left @ right to `out`, in whole vectors of lanes. The sum over the depth is in the operands' type.
+void add_product(const Product* product, bool single) {
+    (single ? add_product_of<float> : add_product_of<double>)(*product);
+}
+
+// Writes the squares of some dense rows, and fetches the next ones. `stride` is a multiple of four.
+FLATTEN void square_rows(const RowView* view, Index first, Index count, double* out, Index stride) {
+    const Index d = view->d;
+    with_reader(view, [=](auto reader) {
+        for (Index i = 0; i < count; ++i) {
+            const auto row = reader[first + i], next = reader[lesser(first + i + 2, reader.view.n - 1)];
+            for_quads(0, d, [&](Index j, auto read) {
+                __builtin_prefetch(next.data + j * next.stride);
+                store(out + i * stride + j, read(row) * read(row));
+            });
+        }
+    });
+}
+
+template <class T>
+INLINE void pack_columns_of(const RowView& view, Index first, Index count, const double* origin, T* panels,
+                            Index panel_size) {
+    using V = Vector<T>;
+    const Index d = view.d, whole = view.column_stride == sizeof(T) && view.single == (sizeof(T) == 4) ? d - d % PANEL<T> : 0;
+    for (Index start = 0; start < count; start += 8)  // few enough rows for the hardware to follow
+        for (Index j = 0; j < whole; j += LANES<T>) {
+            V centre;
+            UNROLL for (int c = 0; c < LANES<T>; ++c) centre[c] = T(origin[j + c]);
+            T* out = panels + j / PANEL<T> * panel_size + j % PANEL<T>;
+            for (Index i = start; i < lesser(start + 8, count); ++i) {
+                const char* at = view.data + (first + i) * view.row_stride + j * sizeof(T);
+                __builtin_prefetch(at + 8 * view.row_stride);
+                store(out + i * PANEL<T>, load<V>(at) - centre);
+            }
+        }
+    with_reader(&view, [=](auto reader) {
+        for (Index start = 0; start < count; start += 16)
+            for_quads(whole, d, [&](Index j, auto read) {
+                T* out = panels + j / PANEL<T> * panel_size + j % PANEL<T>;
+                for (Index i = start; i < lesser(start + 16, count); ++i)
+                    store(out + i * PANEL<T>,
+                          __builtin_convertvector(read(reader[first + i]) - read(point(origin)), Quad<T>));
+            });
+    });
+}
+
+// Copies dense rows, less the origin, into panels of columns, which are `panel_size` apart and stored row by row.
+// For float32 panels, the origin is a float32.
+FLATTEN void pack_columns(const RowView* view, Index first, Index count, const double* origin, bool single,
+                          void* panels, Index panel_size) {
+    if (single) pack_columns_of(RowView(*view), first, count, origin, static_cast<float*>(panels), panel_size);
+    else pack_columns_of(RowView(*view), first, count, origin, static_cast<double*>(panels), panel_size);
+}

@@ -1,0 +1,175 @@
+"""The principal axes of centred rows, by the quickest route that keeps their digits."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+from numpy.random import RandomState
+
+from covey._core._rows import Rows
+from covey._core.arrays import Floats
+from covey._linalg._products import multiply
+from covey._linalg.centred import Centred
+from covey._linalg.eigen import Eigenpairs, blas_threads_for, dense_eigenpairs, is_small, leading_eigenpairs
+from covey._linalg.sketch import random_start, sketched_svd
+
+Count = int | Callable[[Floats], int]  # of the axes to keep, or a function of all the squares that gives it
+
+_RESIDUAL = 1e-13
+_WIDEST_SPAN = 1e7  # of the eigenvalues of products, beyond which the least has under nine digits
+_WORTH_SINGLE = 2e9  # multiplications
+_SINGLE_ERROR = 2.2e-7  # the typical share that a float32 sum of 256 terms is off
+_VALUES_AT_ONCE = 1 << 22
+
+
+class Axes(NamedTuple):
+    squares: Floats  # the sum of squares along each, greatest first
+    vectors: Floats  # rows
+    rest: float  # the sum of the other squares
+    scores: Floats | None = None  # of the rows, if they are not just the projections
+
+
+def exact_axes(data: Centred, count: Count, *, by_squares: bool) -> Axes:
+    """Return the leading axes. `by_squares` allows the errors of a covariance matrix in the least of them."""
+    if data.rows.sparse and isinstance(count, int) and not is_small(min(data.n, data.d), count):
+        if axes := _by_products(data, count):
+            return axes
+    wide = data.n < data.d
+    if _suits_single(data) and (axes := _in_single(data, count)):
+        return axes
+    gram = data.gram(of_rows=wide)
+    axes = _of_gram(gram, count, rank=data.n - 1)
+    if not _keeps_digits(axes, data):
+        if not data.rows.sparse and (wide or not by_squares):
+            return _by_svd(data, count)
+        if not wide and _has_unequal_units(gram):
+            return _of_root(_root_of(gram), count)
+    return _from_left(data, axes) if wide else axes
+
+
+def _cut(squares: Floats, vectors: Floats, count: Count) -> Axes:
+    k = count if isinstance(count, int) else count(squares)
+    return Axes(squares[:k], vectors[:k], float(squares[k:].sum()))
+
+
+def _of_gram(gram: Floats, count: Count, rank: int, tol: float = _RESIDUAL) -> Axes:
+    side = len(gram)
+    if isinstance(count, int) and count and not is_small(side, count):
+        rows = Rows(gram, False)
+        found = _leading(lambda right: multiply(rows, right), side, count, tol, most_rows=100 + side)
+        if found.converged and (rest := gram.trace() - found.values.sum()) * _WIDEST_SPAN > gram.trace():
+            return Axes(found.values, found.vectors, rest)
+    values, vectors, _ = dense_eigenpairs(gram, side)
+    return _cut(np.maximum(values, 0) * (np.arange(side) < rank), vectors, count)
+
+
+def _leading(times: Callable[[Floats], Floats], side: int, k: int, tol: float, most_rows: int) -> Eigenpairs:
+    return leading_eigenpairs(
+        lambda block: times(block.T).T, side, k, tol=tol, most_rows=most_rows, size=4 if k <= 40 else 8
+    )
+
+
+def _keeps_digits(axes: Axes, data: Centred) -> bool:
+    squares = axes.squares[: data.n - 1]  # centring leaves n rows one dimension fewer
+    least = min(squares.min(initial=math.inf), axes.rest if len(squares) < min(data.n - 1, data.d) else math.inf)
+    return bool(least * _WIDEST_SPAN > squares.max(initial=0))
+
+
+def _suits_single(data: Centred) -> bool:
+    return (
+        data.rows.dtype == np.float32
+        and not data.rows.sparse
+        and _WORTH_SINGLE < data.n * data.d**2
+        and data.n > data.d > 96
+    )
+
+
+def _in_single(data: Centred, count: Count) -> Axes | None:
+    """Try float32 products, and keep the result if the errors to be expected of them are small."""
+    gram = data.gram(of_rows=False, single=True)
+    spreads = gram.diagonal()
+    if not (np.isfinite(spreads).all() and spreads.max() > 1e-20 * data.n):
+        return None
+    axes = _of_gram(gram, count, rank=data.n - 1, tol=1e-7)
+    errors = _SINGLE_ERROR * math.sqrt(256 / data.n) * np.einsum("ij,ij,j->i", axes.vectors, axes.vectors, spreads)
+    small = (errors <= 1e-4 * axes.squares + 1e-16 * spreads.max()).all() and not _has_unequal_units(gram)
+    return axes if small and not 0 < axes.rest < 1e-4 * spreads.sum() else None
+
+
+def _has_unequal_units(gram: Floats) -> bool:
+    spreads = gram.diagonal()
+    return bool(spreads.max() > 100 * _WIDEST_SPAN * spreads[spreads > 0].min(initial=math.inf))
+
+
+def _root_of(gram: Floats) -> Floats:
+    """Return R with R.T @ R = gram, by way of the correlations, so that each column keeps its digits."""
+    sizes = np.sqrt(np.maximum(gram.diagonal(), 0))
+    units = np.where(sizes > 0, sizes, 1)
+    values, vectors, _ = dense_eigenpairs(gram / units / units[:, None], len(gram))
+    return np.sqrt(np.maximum(values, 0))[:, None] * vectors * sizes
+
+
+def _of_root(root: Floats, count: Count) -> Axes:
+    order = np.argsort(-np.abs(root).max(axis=0), kind="stable")  # large columns first, or they swamp the small
+    with blas_threads_for(root.shape[1]):
+        vectors, values, _ = np.linalg.svd(root.T[order], full_matrices=False)
+    return _cut(values**2, vectors[np.argsort(order)].T, count)
+
+
+def _by_svd(data: Centred, count: Count) -> Axes:
+    """Reduce tall rows to a triangle, some at a time, and decompose that."""
+    X, size = data.rows.matrix, max(4 * data.d, _VALUES_AT_ONCE // data.d)
+    root = np.empty((0, data.d))
+    for first in range(0, data.n, size):
+        root = np.vstack([root, X[first : first + size] - data.mean])
+        if len(root) > data.d:
+            with blas_threads_for(data.d):
+                root = scipy.linalg.qr(root, mode="raw", check_finite=False)[1]
+    return _of_root(root, count)
+
+
+def _from_left(data: Centred, left: Axes) -> Axes:
+    """Turn the eigenvectors among the rows into axes. Those of no variance are any that are left."""
+    rank = int((left.squares > 1e-13 * left.squares.max(initial=0)).sum())
+    vectors = np.empty((len(left.squares), data.d))
+    vectors[:rank] = data.transposed_times(left.vectors[:rank].T / np.sqrt(left.squares[:rank])).T
+    return left._replace(vectors=completed(vectors, rank))
+
+
+def completed(vectors: Floats, rank: int) -> Floats:
+    """Fill the rows after the first `rank`, which are orthonormal, so that all are."""
+    if rank < len(vectors):
+        block = np.random.default_rng(0).normal(size=vectors[rank:].shape)
+        with blas_threads_for(len(vectors)):
+            for _ in range(2):
+                block = np.linalg.qr((block - block @ vectors[:rank].T @ vectors[:rank]).T)[0].T
+        vectors[rank:] = block
+    return vectors
+
+
+def _by_products(data: Centred, k: int) -> Axes | None:
+    """Find the axes of sparse rows without forming their products, on the shorter side."""
+    wide, side = data.n < data.d, min(data.n, data.d)
+    inner, outer = (data.transposed_times, data.times) if wide else (data.times, data.transposed_times)
+    found = _leading(lambda right: outer(inner(right)), side, k, _RESIDUAL, most_rows=4000 + 4 * side)
+    if not found.converged:
+        return None
+    axes = Axes(np.maximum(found.values, 0), found.vectors, max(data.total - found.values.sum(), 0))
+    return _from_left(data, axes) if wide else axes
+
+
+def sketched_axes(data: Centred, k: int, size: int, steps: int, stream: RandomState) -> Axes:
+    """Return the axes that `steps` powers of `size` random directions give."""
+    wide, side = data.n < data.d, min(data.n, data.d)
+    inner, outer = (data.transposed_times, data.times) if wide else (data.times, data.transposed_times)
+    start, found = random_start(stream, side, size), None
+    if side < 4 * steps * size:  # then forming the products costs less than the steps
+        gram = Rows(data.gram(of_rows=wide), False)
+        found = sketched_svd(inner, outer, start, k, steps, lambda right: multiply(gram, right))
+    if found is None or found.values[-1] ** 2 * _WIDEST_SPAN < found.values[0] ** 2:
+        found = sketched_svd(inner, outer, start, k, steps)
+    left, values, right = found
+    scores, vectors = (right, left) if wide else (left, right)
+    return Axes(values**2, vectors.T, max(data.total - values @ values, 0), scores * values)

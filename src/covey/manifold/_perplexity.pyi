@@ -1,0 +1,3 @@
+from covey._core.arrays import Floats
+
+def share_out(distances: Floats, perplexity: float, square: bool = False) -> None: ...

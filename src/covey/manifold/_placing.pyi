@@ -1,0 +1,6 @@
+from covey._core.arrays import Data, Floats, Indices
+
+class Placer:
+    ranks: Indices
+    def __init__(self, places: Floats, weight: float, angle: float) -> None: ...
+    def settle(self, start: Floats, graph: Data) -> Floats: ...

@@ -1,0 +1,200 @@
+"""PCA against a centred float64 SVD, and against scikit-learn."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from helpers import SEEDS, assert_equal_to_rounding, assert_identical, awkward_data, blobs, documents, peak_bytes
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.stats import multivariate_normal
+from sklearn import decomposition
+from sklearn.datasets import load_iris
+from threadpoolctl import threadpool_limits
+
+from covey._core._rows import Rows
+from covey._linalg._products import multiply
+from covey.decomposition import PCA
+
+SOLVERS = ["auto", "full", "covariance_eigh", "arpack", "randomized"]
+ATTRIBUTES = ["components_", "mean_", "explained_variance_", "explained_variance_ratio_", "singular_values_"]
+ATTRIBUTES += ["noise_variance_", "n_components_", "n_samples_"]
+
+
+def tilted(n, d, seed=0, decay=0.9):
+    rng, rank = np.random.default_rng(seed), min(n, d)
+    axes = np.linalg.qr(rng.normal(size=(d, rank)))[0].T
+    return rng.normal(size=(n, rank)) * (0.02 + decay ** np.arange(rank)) @ axes + rng.normal(size=d)
+
+
+def by_definition(X):
+    """The variances and the axes. Taking the first row away first is exact where the rows are far from zero."""
+    X = X.astype(float) - X[0]
+    _, values, axes = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    return values**2 / (len(X) - 1), axes
+
+
+def all_about(model, X):
+    calls = [model.fit_transform(X), *(getattr(model, name) for name in ATTRIBUTES), model.transform(X[::3])]
+    calls += [model.inverse_transform(calls[-1]), model.get_covariance()]
+    return [*calls, model.get_precision(), *([] if sp.issparse(X) else [model.score_samples(X), model.score(X)])]
+
+
+def test_iris():
+    assert_allclose(PCA(2).fit(load_iris().data).explained_variance_ratio_, [0.92461872, 0.05306648], atol=5e-9)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("shape", [(40, 7), (3000, 33), (2500, 230), (520, 300), (30, 70), (260, 900), (800, 600)])
+@pytest.mark.parametrize("whiten", [False, True])
+def test_each_solver_gives_scikit_learns_numbers(solver, shape, whiten):
+    X, options = tilted(*shape), {"svd_solver": solver, "whiten": whiten, "random_state": 3}
+    assert_equal_to_rounding(all_about(PCA(5, **options), X), all_about(decomposition.PCA(5, **options), X), 1e-9)
+
+
+@pytest.mark.parametrize("options", [{"iterated_power": 0}, {"iterated_power": 1, "n_oversamples": 1}, {}])
+@pytest.mark.parametrize("shape", [(700, 450), (450, 700)])
+def test_a_rough_sketch_is_scikit_learns_too(options, shape):
+    X, streams = tilted(*shape, decay=0.999), [np.random.RandomState(0), np.random.RandomState(0)]
+    ours, theirs = (
+        kind(4, random_state=s, **options) for kind, s in zip([PCA, decomposition.PCA], streams, strict=True)
+    )
+    assert_equal_to_rounding(all_about(ours, X), all_about(theirs, X), 1e-9)
+    assert streams[0].random() == streams[1].random()
+
+
+@pytest.mark.parametrize("wanted", [None, 0.3, 0.9, 0.999999, "mle"])
+@pytest.mark.parametrize("shape", [(60, 12), (1500, 110)])
+def test_ways_to_give_the_count(wanted, shape):
+    X = tilted(*shape, decay=0.6)
+    assert_equal_to_rounding(all_about(PCA(wanted), X), all_about(decomposition.PCA(wanted), X), 1e-7)
+
+
+def test_no_components_leave_a_round_gaussian():
+    X = tilted(60, 4)
+    assert PCA(0).fit_transform(X).shape == (60, 0)
+    assert PCA(0).fit(X).score(X) == pytest.approx(decomposition.PCA(0).fit(X).score(X), rel=1e-12)
+
+
+@given(SEEDS, st.integers(2, 14), st.sampled_from([0.2, 0.7, 0.95]))
+def test_the_likeliest_count_is_scikit_learns_in_any_unit(seed, d, decay):
+    X = tilted(80, d, seed, decay)
+    expected = decomposition.PCA("mle").fit(X).n_components_
+    assert [PCA("mle").fit(X * unit).n_components_ for unit in (1, 1e-12)] == [expected] * 2
+
+
+@pytest.mark.parametrize("solver", ["arpack", "covariance_eigh"])
+@pytest.mark.parametrize("shape", [(900, 300), (300, 900), (50, 400)])
+def test_sparse_rows(solver, shape):
+    X = documents(*shape)
+    ours, theirs = (kind(6, svd_solver=solver) for kind in (PCA, decomposition.PCA))
+    assert_equal_to_rounding(all_about(ours, X), all_about(theirs, X), 1e-8)
+
+
+@pytest.mark.parametrize("d", [20, 400])
+def test_a_sparse_column_of_timestamps(d):
+    X = documents(900, d).toarray()
+    X[:, 3] = 1.7e9 + np.random.default_rng(0).integers(0, 4, 900) / 8
+    model, (variances, axes) = PCA(3), by_definition(X)
+    places = model.fit_transform(sp.csr_array(X))
+    assert_allclose(model.explained_variance_, variances[:3], rtol=1e-10)
+    assert_allclose(np.abs(places), np.abs((X - model.mean_) @ axes[:3].T), atol=1e-9)
+
+
+@given(awkward_data, st.sampled_from(SOLVERS[:3]), st.integers(1, 32))
+def test_awkward_rows_by_definition(X, solver, k):
+    k, tolerance = min(k, *X.shape), 1e-6 if X.dtype == np.float32 else 1e-11
+    model, variances = PCA(k, svd_solver=solver).fit(X), by_definition(X)[0]
+    assert_allclose(model.explained_variance_, variances[:k], rtol=0, atol=tolerance * variances[0])
+    assert_allclose(model.components_ @ model.components_.T, np.eye(k), atol=1e3 * tolerance)
+    spreads = model.transform(X).astype(float).var(axis=0, ddof=1)
+    assert_allclose(spreads, variances[:k], rtol=0, atol=tolerance * variances[0])
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float64, 1.7e9), (np.float32, 1e4)])
+@pytest.mark.parametrize("shape", [(2000, 4), (1500, 120), (40, 120)])
+def test_columns_far_from_zero(solver, dtype, offset, shape):
+    X = (3 * tilted(*shape, decay=0.6) + offset).astype(dtype)
+    model, (variances, axes) = PCA(2, svd_solver=solver, random_state=0).fit(X), by_definition(X)
+    assert_allclose(model.explained_variance_, variances[:2], rtol=1e-6)
+    assert_allclose(np.abs(model.transform(X)), np.abs((X - X[0] - (X - X[0]).mean(0, float)) @ axes[:2].T), atol=1e-5)
+
+
+@pytest.mark.parametrize("solver", SOLVERS[:3])
+def test_columns_in_very_unequal_units_are_whitened(solver):
+    X = tilted(600, 30, decay=0.97) * np.random.default_rng(0).permutation(np.logspace(-5, 5, 30))
+    assert_allclose(np.cov(PCA(whiten=True, svd_solver=solver).fit_transform(X).T), np.eye(30), atol=1e-6)
+
+
+def test_the_full_solver_keeps_tiny_variances_of_dependent_columns():
+    X = tilted(300, 6, decay=1)
+    X[:, 5] = X[:, 0] + 1e-9 * X[:, 5]
+    assert_allclose(PCA(svd_solver="full").fit(X).explained_variance_, by_definition(X)[0], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("unit", "dominant"), [(1, 1), (1e25, 1), (1e-18, 1), (1, 1e4)])
+def test_large_float32_rows(unit, dominant):
+    """Their products are in float32, unless those overflow, vanish or would hide the lesser axes."""
+    X = tilted(14_000, 400, decay=0.8)
+    X = (unit * (X + (dominant - 1) * X[:, :1]) + 50 * unit).astype(np.float32)
+    ours, exact = PCA(6), PCA(6)
+    with threadpool_limits(1, user_api="openmp"):
+        alone = PCA(6).fit_transform(X)
+    assert_identical([ours.fit_transform(X)], [alone])
+    assert_equal_to_rounding([alone], [exact.fit_transform(X.astype(float))], 2e-6)
+    assert_allclose(ours.singular_values_, exact.singular_values_, rtol=1e-6)
+    assert_allclose(ours.components_, exact.components_, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (9, 3), (3, 9), (700, 120)])
+def test_equal_rows(shape):
+    model = PCA(whiten=True).fit(X := np.full(shape, 0.1))
+    assert_allclose(model.components_ @ model.components_.T, np.eye(min(shape)), atol=1e-12)
+    assert not np.any([model.explained_variance_, model.explained_variance_ratio_]) and not model.transform(X).any()  # noqa: PT018
+
+
+@pytest.mark.parametrize("k", [1, 3, 6])
+def test_the_score_is_a_gaussian_density(k):
+    X = tilted(200, 6, decay=0.1) * np.logspace(0, -3, 6)
+    model = PCA(k).fit(X)
+    assert_allclose(model.score_samples(X), multivariate_normal(model.mean_, model.get_covariance()).logpdf(X), 1e-6)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("shape", [(300, 5), (1300, 110), (20, 110)])
+@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (np.inf, "infinity"), (1e200, "too large")])
+def test_bad_values_are_found_without_a_pass_of_their_own(solver, shape, value, cause):
+    X = tilted(*shape)
+    model = PCA(2, svd_solver=solver).fit(X)
+    X[-2, 3] = value
+    for call in model.fit, *([] if np.isfinite(value) else [model.transform, model.score]):
+        with pytest.raises(ValueError, match=cause):
+            call(X)
+
+
+@pytest.mark.parametrize(("d", "solver"), [(40, "auto"), (200, "auto"), (1200, "randomized")])
+def test_rows_are_not_copied(d, solver):
+    X = blobs(6_000_000 // d, d)
+    assert peak_bytes(lambda: PCA(2, svd_solver=solver).fit_transform(X)) < X.nbytes / 4
+
+
+def test_changed_attributes_take_effect():
+    model = PCA(2).fit(X := tilted(50, 4).astype(np.float32))
+    before = model.transform(X)
+    model.components_ *= -1
+    assert_allclose(model.transform(X), -before, atol=1e-6)
+    model.mean_ = np.zeros(3)
+    for call in model.transform, model.score, lambda X: model.inverse_transform(before):
+        with pytest.raises(ValueError, match="fitted arrays"):
+            call(X)
+
+
+@given(SEEDS, st.integers(1, 300), st.integers(1, 300), st.integers(1, 60), st.booleans(), st.booleans())
+def test_products_of_any_shape(seed, n, d, k, transposed, single):
+    rng = np.random.default_rng(seed)
+    X = np.asarray(rng.normal(size=(n, d)), rng.choice(["f", "d"]), rng.choice(["C", "F"]))[:: rng.choice([1, -1])]
+    origin, right = rng.normal(size=d) if seed % 2 else None, rng.normal(size=(n if transposed else d, k))
+    left = X - (np.zeros(d) if origin is None else origin)
+    ours = multiply(Rows(X), right, origin, transposed=transposed, single=single)
+    assert_allclose(ours, (left.T if transposed else left) @ right, atol=2e-4 if single else 1e-12)
