@@ -231,7 +231,8 @@ cdef class Rows:
         if first == 0 and last >= self.n:
             return self
         cdef Rows part = Rows(self.matrix[first:last], False)
-        part.largest, part.numbers = self.largest, part.matrix if self.numbers is self.matrix else self.numbers[first:last]
+        part.largest = self.largest
+        part.numbers = part.matrix if self.numbers is self.matrix else self.numbers[first:last]
         return part if self.factors is None else part.scaled(self.factors[first:last])
 
     def dense(self, const Index[::1] ids):

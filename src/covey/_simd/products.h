@@ -72,7 +72,8 @@ template <class T>
 INLINE void pack_columns_of(const RowView& view, Index first, Index count, const double* origin, T* panels,
                             Index panel_size) {
     using V = Vector<T>;
-    const Index d = view.d, whole = view.column_stride == sizeof(T) && view.single == (sizeof(T) == 4) ? d - d % PANEL<T> : 0;
+    const bool plain = view.column_stride == sizeof(T) && view.single == (sizeof(T) == 4);
+    const Index d = view.d, whole = plain ? d - d % PANEL<T> : 0;
     for (Index start = 0; start < count; start += 8)  // few enough rows for the hardware to follow
         for (Index j = 0; j < whole; j += LANES<T>) {
             V centre;

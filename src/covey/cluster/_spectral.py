@@ -31,8 +31,8 @@ from covey._core.params import (
 from covey._core.progress import begin_fit
 from covey._core.random import Seed, random_stream
 from covey._core.validation import check_enough_rows, check_rows
-from covey.cluster._kmeans import KMeans
 from covey._spatial.kernels import KERNELS, NamedKernel
+from covey.cluster._kmeans import KMeans
 from covey.manifold._affinities import kernel_affinities, neighbour_affinities
 from covey.manifold._laplacian import embed_graph
 from covey.manifold._spectral_embedding import SOLVER_CONSTRAINTS, residual_for

@@ -33,8 +33,10 @@ class Axes(NamedTuple):
 
 def exact_axes(data: Centred, count: Count, *, by_squares: bool) -> Axes:
     """Return the leading axes. `by_squares` allows the errors of a covariance matrix in the least of them."""
-    if data.rows.sparse and isinstance(count, int) and not is_small(min(data.n, data.d), count):
-        if axes := _by_products(data, count):
+    side = min(data.n, data.d)
+    if data.rows.sparse and isinstance(count, int) and not is_small(side, count):
+        axes = _by_products(data, count)
+        if axes:
             return axes
     wide = data.n < data.d
     if _suits_single(data) and (axes := _in_single(data, count)):
@@ -81,7 +83,7 @@ def _suits_single(data: Centred) -> bool:
     return (
         data.rows.dtype == np.float32
         and not data.rows.sparse
-        and _WORTH_SINGLE < data.n * data.d**2
+        and data.n * data.d**2 > _WORTH_SINGLE
         and data.n > data.d > 96
     )
 
@@ -172,4 +174,4 @@ def sketched_axes(data: Centred, k: int, size: int, steps: int, stream: RandomSt
         found = sketched_svd(inner, outer, start, k, steps)
     left, values, right = found
     scores, vectors = (right, left) if wide else (left, right)
-    return Axes(values**2, vectors.T, max(data.total - values @ values, 0), scores * values)
+    return Axes(values**2, vectors.T, max(data.total - float(values @ values), 0), scores * values)

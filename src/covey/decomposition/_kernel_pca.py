@@ -1,4 +1,4 @@
-"""Kernel PCA (Schölkopf, Smola and Müller, 1998), with a learned way back (Bakır, Weston and Schölkopf, 2004)."""
+"""Kernel PCA (Schölkopf, Smola and Müller, 1998), with a learned way back (Bakir, Weston and Schölkopf, 2004)."""
 
 import math
 from collections.abc import Callable
@@ -254,8 +254,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         rank = int((axes.squares > 1e-12 * axes.squares[0]).sum())
         roots, values, vectors = np.sqrt(axes.squares[:rank]), np.zeros(k), np.empty((k, rows.n))
         values[:rank], vectors[:rank] = axes.squares[:rank], data.times(axes.vectors[:rank].T / roots).T
-        values, kept = self._keep(Eigenpairs(values, completed(vectors, rank)), rows.dtype)
-        self._origin, self._weights, self._variance = data.mean, np.zeros((rows.d, len(values))), data.total / rows.n
+        kept = self._keep(Eigenpairs(values, completed(vectors, rank)), rows.dtype)[1]
+        self._origin, self._weights, self._variance = data.mean, np.zeros((rows.d, kept.shape[1])), data.total / rows.n
         self._weights[:, :rank] = axes.vectors[:rank].T * np.sign(np.einsum("ij,ji->i", vectors[:rank], kept[:, :rank]))
 
     def _columns(self, rows: Rows) -> Rows:
@@ -276,7 +276,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _fit_inverse(self, rows: Rows) -> None:
         for name in "X_transformed_fit_", "dual_coef_":
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if not self.fit_inverse_transform:
             return
         require_memory(8 * rows.n**2, f"The regression on {rows.n:,} rows", "Leave fit_inverse_transform off.")

@@ -171,8 +171,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         elif not least:
             return lambda squares: min(1 + int(((squares / (squares.sum() or 1)).cumsum() <= wanted).sum()), most)
         raise ValueError(
-            f"With svd_solver={solver!r} and X of n_samples={rows.n} and n_features={rows.d}, n_components must be a count "
-            f"from {least} to {most}; it is {wanted!r}."
+            f"With svd_solver={solver!r} and X of n_samples={rows.n} and n_features={rows.d}, n_components must be "
+            f"a count from {least} to {most}; it is {wanted!r}."
         )
 
     def _describe(self, data: Centred, axes: Axes) -> None:

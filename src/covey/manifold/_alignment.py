@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from covey._core.arrays import Data, Floats, Indices
+from covey._core.arrays import Data, Floats, Indices, Labels
 from covey._core.threads import one_blas_thread
 from covey._linalg.eigen import Eigenpairs
 
@@ -14,7 +14,7 @@ def with_own_first(neighbours: Indices) -> Indices:
     return np.column_stack([np.arange(len(neighbours)), neighbours])
 
 
-def rows_at(values: Floats, columns: Indices, width: int) -> Data:
+def rows_at(values: Floats, columns: Indices | Labels, width: int) -> Data:
     """Return the CSR matrix that has, in each row, those values at those columns."""
     return csr_array(
         (values.ravel(), columns.ravel(), np.arange(len(values) + 1) * values.shape[1]), (len(values), width)

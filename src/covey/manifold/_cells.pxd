@@ -32,4 +32,4 @@ cdef class CellTree(Arena):
     cdef void split(self, Index first, Index last, const Box* box, Brood* brood, int slot) noexcept nogil
     cdef void go_deeper(self, Index first, Index last, const Box* box, Brood* brood, int slot) noexcept nogil
     cdef void add_leaf(self, Index first, Index last, Brood* brood, int slot) noexcept nogil
-    cdef void sort(self, Index first, Index last) noexcept nogil
+    cdef void sort_entries(self, Index first, Index last) noexcept nogil

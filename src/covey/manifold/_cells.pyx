@@ -69,11 +69,11 @@ cdef class CellTree(Arena):
                     <Index>max(0.0, min((self.places[place * d + c] - box.corner[c]) * scales[c], steps - 1.0))
                 ]
             self.entries[i] = key << 32 | place
-        self.sort(first, last)
+        self.sort_entries(first, last)
         box.reach = widest * widest / self.opening if self.opening else INFINITY
         self.split(first, last, &box, brood, slot)
 
-    cdef void sort(self, Index first, Index last) noexcept nogil:
+    cdef void sort_entries(self, Index first, Index last) noexcept nogil:
         cdef uint64_t* entries = self.entries + first
         cdef uint64_t* spare = self.spare
         cdef uint32_t* low = self.counts

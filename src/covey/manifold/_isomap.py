@@ -128,8 +128,8 @@ class Isomap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         )
         with JobLimit(self.n_jobs):
             self.nbrs_, self._derived = search.fit(X), {}
-            vars(self).pop("feature_names_in_", None)
-            vars(self).update({name: value for name, value in vars(search).items() if name.endswith("_in_")})
+            self.__dict__.pop("feature_names_in_", None)
+            self.__dict__.update({name: value for name, value in vars(search).items() if name.endswith("_in_")})
             rows = search._index.rows
             check_enough_rows(rows, 2, "an embedding")
             alternative = "Fit a sample and transform the rest, or use LocallyLinearEmbedding."
@@ -166,8 +166,8 @@ class Isomap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             raise RuntimeError(f"{problem}, and sparse distances cannot join them. Use more neighbours.")
         warn(f"{problem}. Each two are joined by their nearest rows; more neighbours would avoid that.", UserWarning)
         edges = zip((sources, targets, lengths), bridges(index, parts), strict=True)
-        sources, targets, lengths = map(np.concatenate, edges)
-        return _both_ways(sources, targets, lengths, index.n)
+        joined: list[Any] = [np.concatenate(both) for both in edges]
+        return _both_ways(joined[0], joined[1], joined[2], index.n)
 
     def transform(self, X: Data) -> Floats:
         """Return the places of new rows, whose paths go through their neighbours among the fitted rows."""
@@ -193,7 +193,7 @@ class Isomap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         with JobLimit(self.n_jobs):
             total = Stored(self.dist_matrix_, distances=True).centred_squares()
         values = self.kernel_pca_._precise("eigenvalues_")
-        return math.sqrt(max(total - values @ values, 0)) / len(self.dist_matrix_)
+        return math.sqrt(max(total - float(values @ values), 0)) / len(self.dist_matrix_)
 
     @property
     def _n_features_out(self) -> int:
