@@ -24,6 +24,7 @@ static inline F sqrt(F a) { LANEWISE(F, 16, __builtin_sqrtf(a[i])); }
 static inline D rsqrt14(D a) { LANEWISE(D, 8, (1 + (i % 2 ? 0x1p-14 : -0x1p-14)) / __builtin_sqrt(a[i])); }
 static inline D widen(__m256 a) { LANEWISE(D, 8, a[i]); }
 static inline F insert(F a, __m256 b, int half) { LANEWISE(F, 16, i / 8 == half ? b[i % 8] : a[i]); }
+static inline __m256 extract(F a, int half) { LANEWISE(__m256, 8, a[8 * half + i]); }
 static inline F unpack(F a, F b, int from) { LANEWISE(F, 16, (i % 2 ? b : a)[i / 4 * 4 + from + i % 4 / 2]); }
 static inline F shuffle(F a, F b, int picks) {
     LANEWISE(F, 16, (i % 4 < 2 ? a : b)[i / 4 * 4 + (picks >> 2 * (i % 4) & 3)]);
@@ -39,10 +40,13 @@ static inline unsigned signs(V a) {
 }
 }  // namespace emulated
 
+#undef _mm512_extractf32x8_ps
 #undef _mm512_insertf32x8
 #undef _mm512_shuffle_ps
 #define _mm512_castps256_ps512(a) emulated::insert(emulated::F{}, a, 0)
+#define _mm512_castps512_ps256(a) emulated::extract(a, 0)
 #define _mm512_cvtps_pd emulated::widen
+#define _mm512_extractf32x8_ps emulated::extract
 #define _mm512_fmadd_pd emulated::fma
 #define _mm512_fmadd_ps emulated::fma
 #define _mm512_fnmadd_pd(a, b, c) emulated::fma(-(a), b, c)

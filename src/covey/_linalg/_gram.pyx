@@ -102,11 +102,12 @@ cdef void pack_task(void* gram, Index block, int worker) noexcept nogil:
 
 
 cdef void tile_task(void* gram, Index task, int worker) noexcept nogil:
-    cdef Index n_bands = (<Gram>gram).n_bands, across = 0
-    while task >= n_bands - across // 3:
-        task -= n_bands - across // 3
-        across += 1
-    (<Gram>gram).add_tile(across // 3 + task, across)
+    """Tasks run along each band, whose panels then stay in the core's own cache."""
+    cdef Index band = 0
+    while task >= 3 * (band + 1):
+        band += 1
+        task -= 3 * band
+    (<Gram>gram).add_tile(band, task)
 
 
 cdef void finish_task(void* gram, Index task, int worker) noexcept nogil:

@@ -110,14 +110,14 @@ def centred_product(
     single = not rows.sparse and suits_single(rows, right, dtype)
     if rows.sparse:
         rows, mean = _less_far_means(rows, mean, mean**2 > _FAR * variance)
-    elif whitened or rows.n < 64 or not _is_near_zero(mean, variance, right):
+    elif whitened or rows.n < 64 or not _is_near_zero(mean, variance * (4 if single else _FAR), right):
         return multiply(rows, right, mean, single=single, dtype=dtype)
     return multiply(rows, right, offset=-np.einsum("i,ij->j", mean, right), single=single, dtype=dtype)
 
 
-def _is_near_zero(mean: Floats, variance: float, right: Floats) -> bool:
-    """Whether the mean can be taken out after the product, at the cost of a bit or two."""
-    return mean.shape == right.shape[:1] and bool((mean * mean).sum() <= 4 * variance)
+def _is_near_zero(mean: Floats, most: float, right: Floats) -> bool:
+    """Whether the mean can be taken out after the product, at the cost of a few bits."""
+    return mean.shape == right.shape[:1] and bool((mean * mean).sum() <= most)
 
 
 def suits_single(rows: Rows, right: Floats, dtype: np.dtype[Any]) -> bool:

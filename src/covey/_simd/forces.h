@@ -26,11 +26,9 @@ INLINE Floats squared_length(const Floats (&gaps)[D]) {
 
 // Adds the shares times the logarithms of the weights, to base 2.
 INLINE void add_logs(Doubles& total, Floats shares, Floats weights) {
-    float values[2][LANES<float>];
-    store(values[0], shares), store(values[1], greater(weights, splat<Floats>(0x1p-126f)));
-    UNROLL for (int i = 0; i < LANES<float>; i += LANES<double>)
-        total = mul_add(load_widened<LANES<double>>(values[0] + i),
-                        log2_of(load_widened<LANES<double>>(values[1] + i)), total);
+    weights = greater(weights, splat<Floats>(0x1p-126f));
+    UNROLL for (int half = 0; half < 2; ++half)
+        total = mul_add(widened(shares, half), log2_of(widened(weights, half)), total);
 }
 
 template <int D, bool LOGS>

@@ -17,6 +17,8 @@ INLINE void add_product_tile(const Product& product, Index row, Index lane) {
             __builtin_prefetch(product.out + (row + m) * product.out_stride + lane + i);
     Index at = 0;
     do {
+        // Wide panels overflow the first cache, and the hardware does not see this stride coming.
+        if (VECTOR_BYTES == 64 && VECTORS > 1) __builtin_prefetch(factors[ROWS - 1] + at + 8 * step);
         V values[VECTORS];
         UNROLL for (int v = 0; v < VECTORS; ++v) values[v] = in_register(load<V>(line + v * LANES<T>));
         UNROLL for (int m = 0; m < ROWS; ++m)
@@ -25,21 +27,18 @@ INLINE void add_product_tile(const Product& product, Index row, Index lane) {
         at += step;
     } while ((line += stride) != end);
     UNROLL for (int m = 0; m < ROWS; ++m)
-        UNROLL for (int v = 0; v < VECTORS; ++v) {
-            T values[LANES<T>];
-            store(values, sums[m][v]);
+        UNROLL for (int v = 0; v < VECTORS; ++v)
             UNROLL for (int i = 0; i < LANES<T>; i += LANES<double>) {
                 double* to = product.out + (row + m) * product.out_stride + lane + v * LANES<T> + i;
-                store(to, load<Doubles>(to) + load_widened<LANES<double>>(values + i));
+                store(to, load<Doubles>(to) + widened(sums[m][v], i));
             }
-        }
 }
 
 template <class T>
 FLATTEN void add_product_of(const Product product) {
     const auto strip = [&](Index first, auto width) __attribute__((always_inline)) {
         constexpr int VECTORS = decltype(width)::value;
-        in_steps<(VECTORS == 3 ? 4 : 6)>(0, product.n_rows, [&](Index row, auto height) {
+        in_steps<(VECTOR_BYTES == 64 ? 8 : VECTORS == 3 ? 4 : 6)>(0, product.n_rows, [&](Index row, auto height) {
             add_product_tile<T, decltype(height)::value, VECTORS>(product, row, first * LANES<T>);
         });
     };

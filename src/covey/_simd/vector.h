@@ -183,6 +183,18 @@ INLINE auto load_widened(const float* from) {
     return __builtin_convertvector(narrow, typename VectorOf<double, N>::Type);
 }
 
+// One half of a vector in float64. Going through memory would make GCC keep the vector there all along.
+INLINE Doubles widened(Doubles v, int) { return v; }
+INLINE Doubles widened(Floats v, int half) {
+#if defined(__AVX512F__)
+    return _mm512_cvtps_pd(half ? _mm512_extractf32x8_ps(v, 1) : _mm512_castps512_ps256(v));
+#elif defined(__AVX2__)
+    return _mm256_cvtps_pd(half ? _mm256_extractf128_ps(v, 1) : _mm256_castps256_ps128(v));
+#else
+    return half ? Doubles{v[2], v[3]} : Doubles{v[0], v[1]};
+#endif
+}
+
 template <int A, int B, int C, int D, class V>
 INLINE V shuffle(V a, V b) {
 #if defined(__clang__)
