@@ -96,7 +96,7 @@ def write_page(machine, figures, growth):
         "|---|---|--:|--:|--:|--:|--:|",
         *(table_row(title, data, each) for title, rows in figures.items() for data, each in rows.items()),
         "",
-        "On 2-D points at equal density:",
+        "On 2-D points at equal density, or on the pixels of a photograph:",
         "",
         "| Fit | Rows | Ten times the rows | Time ratio | Peak of the whole process |",
         "|---|--:|--:|--:|--:|",

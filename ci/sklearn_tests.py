@@ -6,9 +6,7 @@ covey's names replace scikit-learn's before its tests import them. The class of 
 warning is checked, and its wording is not.
 """
 
-import importlib.util
 import os
-import pkgutil
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -17,7 +15,7 @@ import pytest
 import sklearn
 from packaging.version import Version
 
-import covey
+from covey._switching.patch import counterparts
 
 PRIVATE_FUNCTION = "calls only scikit-learn's private functions"
 PRIVATE_MEMBER = "reads a private attribute or method of the estimator"
@@ -108,6 +106,12 @@ MODULES = {
         "test_iforest_chunks_works2": PRIVATE_PATCH,
         "test_max_samples_consistency": PRIVATE_MEMBER,
     },
+    "semi_supervised/tests/test_label_propagation.py": {
+        "test_label_propagation_build_graph_normalized": PRIVATE_MEMBER,
+        "test_label_propagation_closed_form": PRIVATE_MEMBER,
+        "test_label_spreading_closed_form": PRIVATE_MEMBER,
+    },
+    "semi_supervised/tests/test_self_training.py": {"test_verbose": WORDING, "test_verbose_k_best": WORDING},
     "svm/tests/test_svm.py": {},
     "svm/tests/test_sparse.py": {},
     "covariance/tests/test_robust_covariance.py": {
@@ -129,16 +133,12 @@ ROOT = Path(sklearn.__file__).parent
 
 
 def put_covey_in_place():
-    """Replace each name in its public module and in the module that defines it."""
-    for package in pkgutil.iter_modules(covey.__path__):
-        if package.name.startswith("_") or not importlib.util.find_spec(f"sklearn.{package.name}"):
-            continue
-        ours, theirs = (importlib.import_module(f"{top}.{package.name}") for top in ("covey", "sklearn"))
-        for name in set(ours.__all__) & set(theirs.__all__):
-            original = getattr(theirs, name)
-            for module_name, module in list(sys.modules.items()):
-                if module_name.startswith(theirs.__name__) and vars(module).get(name) is original:
-                    setattr(module, name, getattr(ours, name))
+    """Replace each name as `patch_sklearn` does, and also in the private modules of its package."""
+    for name, (theirs, ours) in counterparts().items():
+        package = ours.__module__.replace("covey", "sklearn")
+        for path, module in list(sys.modules.items()):
+            if path.startswith(package) and vars(module).get(name) is theirs:
+                setattr(module, name, ours)
 
 
 def is_coveys(value):

@@ -1,5 +1,7 @@
+import matplotlib
 from hypothesis import HealthCheck, settings
 
+matplotlib.use("agg")
 settings.register_profile(
     "covey",
     derandomize=True,

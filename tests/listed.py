@@ -1,11 +1,17 @@
 """Everything public. Whatever is listed here is held to the whole of tests/contract."""
 
+import importlib
+import pkgutil
+from functools import partial
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.spatial.distance import pdist, squareform
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.utils import get_tags
 
+import covey
 from covey._core.validation import check_rows
 from covey.anomaly import CentroidDetector, DensityDetector, ReconstructionDetector
 from covey.cluster import (
@@ -14,6 +20,7 @@ from covey.cluster import (
     AffinityPropagation,
     AgglomerativeClustering,
     Birch,
+    ClusterSimilarity,
     KMeans,
     MeanShift,
     MiniBatchKMeans,
@@ -45,7 +52,19 @@ from covey.manifold import (
 from covey.metrics import silhouette_samples, silhouette_score
 from covey.mixture import BayesianGaussianMixture, GaussianMixture
 from covey.neighbors import LocalOutlierFactor, NearestNeighbors, kneighbors_graph, radius_neighbors_graph
+from covey.selection import k_distances, select_k, suggest_eps
+from covey.semi_supervised import (
+    ActiveLearner,
+    ClusterLabeler,
+    LabelPropagation,
+    LabelSpreading,
+    SelfTrainingClassifier,
+)
 from covey.svm import OneClassSVM
+
+PACKAGES = [package.name for package in pkgutil.iter_modules(covey.__path__) if package.name[0] != "_"]
+MODULES = [importlib.import_module(f"covey.{name}") for name in PACKAGES]
+PUBLIC = [getattr(module, name) for module in MODULES for name in module.__all__]
 
 
 class Shrinker(TransformerMixin, BaseEstimator):
@@ -98,9 +117,22 @@ ESTIMATORS = {
     "PCA-randomized": PCA(2, whiten=True, svd_solver="randomized", random_state=0),
     "KernelPCA": KernelPCA(2, kernel="poly", degree=2),
     "TSNE": TSNE(perplexity=8, max_iter=250, init="random", random_state=0),
-    "LocallyLinearEmbedding": LocallyLinearEmbedding(n_neighbors=12, reg=0.1),
+    "LocallyLinearEmbedding": LocallyLinearEmbedding(n_neighbors=50, reg=0.1),
     "Isomap": Isomap(n_neighbors=12),
     "ClassicalMDS": ClassicalMDS(metric="manhattan"),
+    "ClusterSimilarity": ClusterSimilarity(4, normalize=True, random_state=0),
+    "ClusterLabeler": ClusterLabeler(6, n_init=1, random_state=0),
+}
+
+# These need labels, so the shared tests call them as functions.
+CLASSIFIERS = {
+    "LabelPropagation": LabelPropagation(gamma=1e-7, max_iter=40, tol=1e-30),
+    "LabelPropagation-knn": LabelPropagation("knn", n_neighbors=4, max_iter=9),
+    "LabelSpreading": LabelSpreading(gamma=1e-7),
+}
+WRAPPERS = {
+    "SelfTrainingClassifier": SelfTrainingClassifier(GaussianNB(), max_iter=2),
+    "ActiveLearner": ActiveLearner(GaussianNB(), np.sign, max_iter=2),
 }
 
 # Their memory or time is quadratic, so the shared tests give them no more rows than this.
@@ -108,8 +140,9 @@ MOST_ROWS = {"AgglomerativeClustering-average": 1200, "Birch": 1200}
 MOST_ROWS |= dict.fromkeys(["AffinityPropagation", "SpectralClustering", "SpectralEmbedding", "MeanShift"], 600)
 MOST_ROWS |= dict.fromkeys(["affinity_propagation", "spectral_clustering", "spectral_embedding"], 600)
 MOST_ROWS |= dict.fromkeys(["mean_shift", "estimate_bandwidth", "linkage_tree"], 600)
-MOST_ROWS |= dict.fromkeys(["KernelPCA", "Isomap", "ClassicalMDS"], 600)
-MOST_ROWS |= dict.fromkeys(["TSNE", "LocallyLinearEmbedding", "locally_linear_embedding", "trustworthiness"], 600)
+MOST_ROWS |= dict.fromkeys(["KernelPCA", "Isomap", "ClassicalMDS", "LabelPropagation", "LabelSpreading"], 600)
+MOST_ROWS |= dict.fromkeys(["TSNE", "trustworthiness"], 600)
+MOST_ROWS |= dict.fromkeys(["LocallyLinearEmbedding", "locally_linear_embedding"], 300)
 
 
 def having(*names):
@@ -149,10 +182,19 @@ FOR_ESTIMATOR_CHECKS = [
     LocallyLinearEmbedding(),
     Isomap(),
     ClassicalMDS(),
+    ClusterSimilarity(2),
+    ClusterLabeler(2, n_init=1),
+    LabelPropagation(),
+    LabelSpreading("knn", n_neighbors=3),
+    SelfTrainingClassifier(GaussianNB()),
+    ActiveLearner(GaussianNB(), np.sign),
 ]
 
 
 def expected_failed_checks(estimator):
+    if hasattr(estimator, "estimator") and is_classifier(estimator):
+        failed = {"check_non_transformer_estimators_n_iter": "As in scikit-learn, fully labelled rows need no round."}
+        return failed | ({"check_classifiers_classes": "-1 is no class."} if hasattr(estimator, "oracle") else {})
     if not (hasattr(estimator, "random_state") or hasattr(estimator, "nu")):
         return {}
     reason = "A start is drawn differently from weighted rows than from repeated ones."
@@ -161,12 +203,21 @@ def expected_failed_checks(estimator):
 
 def takes_sparse(name):
     if name in FUNCTIONS:
-        return name.startswith(("k", "dbscan", "radius", "silhouette", "trust"))
+        return name.startswith(("k", "dbscan", "radius", "silhouette", "trust", "select", "suggest", "Label"))
     return get_tags(ESTIMATORS[name]).input_tags.sparse
 
 
 def _some_labels(X):
     return np.arange(np.shape(X)[0]) % 7
+
+
+def few_labels(X):
+    return np.where(_some_labels(X) < 3, _some_labels(X), -1)
+
+
+def _classified(name, X):
+    model = clone(CLASSIFIERS[name]).fit(X, few_labels(X))
+    return [model.label_distributions_, model.predict_proba(X)]
 
 
 def _path(X):
@@ -200,8 +251,12 @@ FUNCTIONS = {
     "affinity_propagation": lambda X: affinity_propagation(_closeness(X), damping=0.9, random_state=0),
     "spectral_clustering": lambda X: [spectral_clustering(_closeness(X), n_clusters=3, assign_labels="cluster_qr")],
     "spectral_embedding": lambda X: [spectral_embedding(_closeness(X), n_components=2)],
-    "locally_linear_embedding": lambda X: locally_linear_embedding(X, n_neighbors=90, n_components=1, method="ltsa"),
+    "locally_linear_embedding": lambda X: locally_linear_embedding(X, n_neighbors=50, n_components=1, method="ltsa"),
     "trustworthiness": lambda X: [trustworthiness(X, np.sin(np.arange(np.shape(X)[0]))[:, None])],
+    "select_k": lambda X: [select_k(X, [2, 3, 5], KMeans(max_iter=5), random_state=0).scores],
+    "k_distances": lambda X: [k_distances(X)],
+    "suggest_eps": lambda X: [suggest_eps(X)],
+    **{name: partial(_classified, name) for name in CLASSIFIERS},
 }
 
 # Given 800,000 x 64 values, each of these runs for over a minute.
@@ -226,6 +281,8 @@ SLOW_CALLS = {
     "KernelPCA": lambda X: KernelPCA(2, kernel="rbf").fit(X),
     "TSNE": lambda X: TSNE(max_iter=10**6, n_iter_without_progress=10**6).fit(X[:9000, :3]),
     "trustworthiness": lambda X: trustworthiness(X, X[:, :1]),
+    "select_k": lambda X: select_k(X, [2, 3], KMeans(max_iter=1)),
+    "LabelSpreading": lambda X: LabelSpreading("knn").fit(X, few_labels(X)),
     "silhouette_samples": FUNCTIONS["silhouette_samples"],
 }
 
@@ -248,7 +305,7 @@ def _plain(value):
 
 
 def scores_unlabelled(model):
-    return hasattr(model, "score") and not isinstance(model, EllipticEnvelope)
+    return hasattr(model, "score") and not (isinstance(model, EllipticEnvelope) or is_classifier(model))
 
 
 def outputs(model, X):

@@ -13,6 +13,7 @@ PEER = "aoclda"  # AMD's AOCL, the fastest other k-means that we know of
 LIBRARIES = ["covey", "sklearn", *([PEER] if importlib.util.find_spec(PEER) else [])]
 
 # Loaded here, once, so that each benchmark's forked process starts with them.
+importlib.import_module("covey.selection")
 for module in (
     "cluster",
     "covariance",
@@ -22,6 +23,7 @@ for module in (
     "metrics",
     "mixture",
     "neighbors",
+    "semi_supervised",
     "svm",
 ):
     for library in "covey", "sklearn":

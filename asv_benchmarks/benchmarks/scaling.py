@@ -1,6 +1,8 @@
 """How fits grow with the rows, far beyond what scikit-learn can be timed on."""
 
 import numpy as np
+from PIL import Image
+from sklearn.datasets import load_sample_image
 
 from .common import lookup
 
@@ -81,3 +83,20 @@ class TSNE(_Growth):
 
     def model(self):
         return lookup("covey", "manifold.TSNE")()
+
+
+class SegmentColors(_Growth):
+    """`segment_colors(image, 8)`"""
+
+    params = (1_200_000, 12_000_000)
+
+    def setup(self, rows):
+        """An enlarged photograph, with the grain of a sensor."""
+        self.image = np.array(Image.fromarray(load_sample_image("china.jpg")).resize((4000, rows // 4000)))
+        self.image ^= np.random.default_rng(0).integers(8, size=self.image.shape, dtype=np.uint8)
+
+    def time_fit(self, rows):
+        lookup("covey", "image.segment_colors")(self.image, 8)
+
+    def peakmem_fit(self, rows):
+        self.time_fit(rows)

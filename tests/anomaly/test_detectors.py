@@ -108,3 +108,12 @@ def test_estimators_that_do_not_suit_are_refused():
         ReconstructionDetector(KMeans()).fit(X)
     with pytest.raises(ValueError, match="inverse_transform gave shape"):
         ReconstructionDetector(FunctionTransformer(lambda rows: rows[:, :1])).fit(X)
+
+
+def test_the_default_reconstruction_finds_rows_off_the_plane():
+    rng = np.random.default_rng(0)
+    plane, off = np.linalg.qr(rng.normal(size=(6, 6)))[0][:2], rng.normal(size=(400, 6))
+    rows = 5 * rng.normal(size=(400, 2)) @ plane + off * np.where(np.arange(400) < 8, 1, 0.01)[:, None]
+    detector = ReconstructionDetector(contamination=0.02).fit(rows)
+    assert detector.estimator_.n_components_ == 2
+    assert np.flatnonzero(detector.predict(rows) < 0).tolist() == list(range(8))

@@ -7,21 +7,24 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import assert_equal_to_rounding, assert_identical, blobs
-from listed import ESTIMATORS, outputs
+from listed import CLASSIFIERS, ESTIMATORS, WRAPPERS, few_labels, outputs
 from sklearn.base import clone
 
 from covey._core import base
 
 FOLDER = Path(__file__).parents[1] / "pickles"
 X = blobs(200, 3).astype(np.float32)
+# A wrapper is saved around one of covey's, since scikit-learn's own pickles do not last.
+SAVED = ESTIMATORS | CLASSIFIERS
+SAVED |= {name: clone(model).set_params(estimator=CLASSIFIERS["LabelSpreading"]) for name, model in WRAPPERS.items()}
 
 
 def save_missing():
     """Save each listed estimator that has no file in the current format. Run this module to call it."""
-    for name, estimator in ESTIMATORS.items():
+    for name, estimator in SAVED.items():
         path = FOLDER / f"format{base.PICKLE_FORMAT}-{name}.pickle"
         if not path.exists():
-            model = clone(estimator).fit(X)
+            model = clone(estimator).fit(X, few_labels(X))
             if hasattr(model, "partial_fit"):
                 model.partial_fit(X)
             saved = pickle.dumps(model)
@@ -32,7 +35,7 @@ def carry_on(model, X):
     return outputs(model.partial_fit(X[::2]), X) if hasattr(model, "partial_fit") else []
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("name", SAVED)
 def test_each_estimator_has_a_saved_model(name):
     assert (FOLDER / f"format{base.PICKLE_FORMAT}-{name}.pickle").exists()
 
@@ -45,9 +48,9 @@ def test_saved_models_load_whole(path):
     assert_equal_to_rounding(carry_on(model, data), expected_later, rtol=1e-6)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=ESTIMATORS)
+@pytest.mark.parametrize("estimator", SAVED.values(), ids=SAVED)
 def test_a_pickle_names_only_the_public_class(estimator):
-    model = clone(estimator).fit(X)
+    model = clone(estimator).fit(X, few_labels(X))
     saved = pickle.dumps(model)
     words = [arg for _, arg, _ in pickletools.genops(saved) if isinstance(arg, str)]
     modules = [word for word in words if word.startswith(("covey", "sklearn"))]

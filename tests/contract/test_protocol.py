@@ -3,14 +3,26 @@
 import doctest
 import importlib
 import inspect
-import pkgutil
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from helpers import assert_identical, blobs
-from listed import ESTIMATORS, FOR_ESTIMATOR_CHECKS, NAMES, expected_failed_checks, having, outputs, scores_unlabelled
+from listed import (
+    CLASSIFIERS,
+    ESTIMATORS,
+    FOR_ESTIMATOR_CHECKS,
+    NAMES,
+    PACKAGES,
+    PUBLIC,
+    WRAPPERS,
+    expected_failed_checks,
+    having,
+    outputs,
+    scores_unlabelled,
+)
 from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
@@ -22,52 +34,58 @@ from sklearn.utils import estimator_checks
 from sklearn.utils.validation import check_is_fitted
 
 import covey
+from covey._switching.patch import counterparts
 
 each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=ESTIMATORS)
 X = blobs(400, 4)
 
-PACKAGES = [package.name for package in pkgutil.iter_modules(covey.__path__) if package.name[0] != "_"]
-MODULES = [importlib.import_module(f"covey.{name}") for name in PACKAGES]
-PUBLIC = [getattr(module, name) for module in MODULES for name in module.__all__]
-
 
 def test_everything_public_is_listed():
-    assert {thing.__name__ for thing in PUBLIC} == {name.split("-")[0] for name in NAMES}
+    """Images and plots take no rows of their own, and have their own tests."""
+    names = {thing.__name__ for thing in PUBLIC if thing.__module__ not in ("covey.image", "covey.plot")}
+    assert names == {name.split("-")[0] for name in (*NAMES, *WRAPPERS)} | {"KSelection"}
 
 
-@pytest.mark.parametrize("thing", [thing for thing in PUBLIC if thing.__module__ != "covey.anomaly"])
-def test_parameters_are_scikit_learns_and_added_ones_are_keyword_only(thing):
-    module = importlib.import_module(thing.__module__.replace("covey", "sklearn"))
-    ours, theirs = (inspect.signature(x).parameters for x in (thing, getattr(module, thing.__name__)))
+def test_everything_that_scikit_learn_has_too_is_patched():
+    theirs = [importlib.import_module(f"sklearn.{name}") for name in PACKAGES if name in sklearn.__all__]
+    assert set(counterparts()) == {x.__name__ for x in PUBLIC if any(x.__name__ in each.__all__ for each in theirs)}
+
+
+@pytest.mark.parametrize("name", counterparts())
+def test_parameters_are_scikit_learns_and_added_ones_are_keyword_only(name):
+    theirs, ours = (inspect.signature(x).parameters for x in counterparts()[name])
     # HDBSCAN's `copy` has no effect here, and scikit-learn 1.10 changes its default.
     described = [[(p.name, p.kind, p.name == "copy" or p.default) for p in each.values()] for each in (ours, theirs)]
     assert [p for p in described[0] if p[0] in theirs] == described[1]
     assert all(p.kind == p.KEYWORD_ONLY for p in ours.values() if p.name not in theirs)
 
 
-@pytest.mark.parametrize("thing", PUBLIC)
+@pytest.mark.parametrize("thing", [*PUBLIC, covey.compare, covey.patch_sklearn])
 def test_docstring_examples_hold(thing):
     example = doctest.DocTestParser().get_doctest(thing.__doc__, {}, thing.__name__, None, 0)
     assert doctest.DocTestRunner().run(example).failed == 0
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning", "ignore:Can't check dok")
+@pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning", "ignore:Can't check dok", "ignore:Every row has a label"
+)
 @estimator_checks.parametrize_with_checks(FOR_ESTIMATOR_CHECKS, expected_failed_checks=expected_failed_checks)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.filterwarnings("ignore:Every row has a label")
 @pytest.mark.parametrize("estimator", FOR_ESTIMATOR_CHECKS, ids=repr)
 def test_column_names_are_checked(estimator):
     estimator_checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 
 
-@each_estimator
+@pytest.mark.parametrize("estimator", (ESTIMATORS | CLASSIFIERS | WRAPPERS).values(), ids=repr)
 def test_every_parameter_has_a_constraint_that_names_it(estimator):
     assert set(estimator._constraints) == set(estimator.get_params(deep=False))
     for name in estimator.get_params(deep=False):
         with pytest.raises(ValueError, match=f"'{name}'") as caught:
-            clone(estimator).set_params(**{name: object()}).fit(X)
+            clone(estimator).set_params(**{name: object()}).fit(X, None)
         assert isinstance(caught.value, TypeError)
 
 
@@ -104,10 +122,11 @@ def test_grid_search_scores_each_candidate(estimator):
 def test_set_output(estimator, library):
     frame = library.DataFrame(dict(zip("abcd", X.T, strict=True)))
     model = clone(estimator).set_output(transform=library.__name__)
-    for result in model.fit_transform(frame), model.transform(frame):
+    results, twin = (model.fit_transform(frame), model.transform(frame)), clone(estimator)
+    for result, expected in zip(results, (twin.fit_transform(X), twin.transform(X)), strict=True):
         assert isinstance(result, library.DataFrame)
         assert list(result.columns) == list(model.get_feature_names_out())
-        assert_array_equal(result.to_numpy(), clone(estimator).fit_transform(X))
+        assert_array_equal(result.to_numpy(), expected)
     assert list(model.feature_names_in_) == list("abcd")
     with pytest.raises(ValueError, match="same order"):
         model.transform(frame[list("badc")])

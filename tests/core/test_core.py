@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -72,13 +74,24 @@ def test_offsets_past_32_bits(tmp_path):
     assert_array_equal(ours.transform(far_apart), plain.transform(X))
 
 
-def test_blas_gets_its_threads_back_when_the_last_user_leaves():
-    def blas_threads():
-        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+def blas_threads():
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
 
+
+def test_blas_gets_its_threads_back_when_the_last_user_leaves():
     with threadpool_limits(2, user_api="blas"):
         with one_blas_thread:
             with one_blas_thread:
                 pass
             assert blas_threads() == {1}
         assert blas_threads() == {2}
+
+
+def test_one_thread_can_lift_the_blas_limit_that_another_set():
+    before = blas_threads()
+    with ThreadPoolExecutor(1) as other:
+        for _ in range(2):
+            other.submit(one_blas_thread.__enter__).result()
+            assert blas_threads() == {1}
+            one_blas_thread.__exit__()
+            assert blas_threads() == before

@@ -9,22 +9,27 @@ PACKAGE = ROOT / "src" / "covey"
 
 # The estimator protocol, and nothing that computes.
 FROM_SCIKIT_LEARN = {
-    "sklearn": {"get_config"},
+    "sklearn": {"config_context", "get_config"},
     "sklearn.base": {
         "BaseEstimator",
         "ClassNamePrefixFeaturesOutMixin",
+        "ClassifierMixin",
         "ClusterMixin",
         "DensityMixin",
+        "MetaEstimatorMixin",
         "OutlierMixin",
         "TransformerMixin",
         "clone",
+        "is_classifier",
+        "is_outlier_detector",
     },
     "sklearn.callback": {"CallbackSupportMixin", "with_callbacks"},
     "sklearn.exceptions": {"ConvergenceWarning", "DataConversionWarning", "NotFittedError"},
-    "sklearn.utils": {"Tags", "check_random_state"},
-    "sklearn.utils.metadata_routing": {"UNUSED"},
+    "sklearn.utils": {"Tags", "check_random_state", "get_tags"},
+    "sklearn.utils.metadata_routing": {"UNUSED", "MetadataRouter", "MethodMapping", "process_routing"},
+    "sklearn.utils.multiclass": {"check_classification_targets"},
     "sklearn.utils.metaestimators": {"available_if"},
-    "sklearn.utils.validation": {"check_array", "check_memory", "column_or_1d", "validate_data"},
+    "sklearn.utils.validation": {"check_array", "check_is_fitted", "check_memory", "column_or_1d", "validate_data"},
 }
 
 IMPORT = re.compile(r"^\s*(?:from ([\w.]+) c?import (\([^)]*\)|.*)|c?import ([\w.]+))", re.MULTILINE)

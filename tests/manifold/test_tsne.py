@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import SEEDS, assert_identical, awkward_data, blobs, distances_in_order, documents, peak_bytes
+from helpers import (
+    SEEDS,
+    assert_identical,
+    awkward_data,
+    blobs,
+    distances_in_order,
+    documents,
+    in_new_process,
+    peak_bytes,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,6 +22,7 @@ from sklearn import manifold
 from sklearn.datasets import load_digits
 from sklearn.manifold._t_sne import _kl_divergence_bh
 
+from covey._simd._dispatch import active, supported
 from covey.manifold import TSNE, _shares, trustworthiness
 from covey.manifold._descent import ExactDescent, TreeDescent
 from covey.manifold._perplexity import share_out
@@ -57,6 +67,18 @@ def test_the_gradient_by_definition(seed, n, d, size, jitter):
     )
     if d <= 3:
         assert_same_gradient(by_tree(shares, places, 0), by_definition(shares, places), 2e-5)
+
+
+def some_gradients():
+    shares, starts = some_shares(400), [blobs(400, d).astype(np.float32) for d in (1, 2, 3)]
+    exact = [ExactDescent(places, entr(shares).sum(), shares.astype(np.float32)).gradient() for places in starts]
+    return exact + [by_tree(shares, places, 0.5) for places in starts]
+
+
+@pytest.mark.parametrize("instruction_set", [name for name in supported() if name != active()])
+def test_instruction_sets_agree_on_the_gradient(instruction_set):
+    for ours, theirs in zip(some_gradients(), in_new_process(some_gradients, COVEY_SIMD=instruction_set), strict=True):
+        assert_same_gradient(ours, theirs, 2e-5)
 
 
 def test_the_gradient_is_the_divergences_derivative():

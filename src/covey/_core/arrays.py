@@ -17,3 +17,9 @@ Labels = NDArray[np.int32]
 def csr_type() -> Any:
     """Return the class in which scikit-learn is set to give sparse results."""
     return csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix
+
+
+def rows_at(values: Floats, columns: Indices | Labels, width: int) -> Data:
+    """Return the CSR matrix that has, in each row, those values at those columns."""
+    starts = np.arange(len(values) + 1) * values.shape[1]
+    return csr_array((values.ravel(), columns.ravel(), starts), (len(values), width))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import NotFittedError
 
@@ -86,6 +86,14 @@ def public(thing: Function) -> Function:
     """Name a class or function after the package that exports it, so its pickles outlive its file."""
     thing.__module__ = thing.__module__.rpartition(".")[0]
     return thing
+
+
+def seeded_clone(estimator: Any, seed: Any, *, only_unset: bool = False) -> Any:
+    """Return a clone in which `seed`, unless it is None, is the `random_state` of each part that has one."""
+    model = clone(estimator)
+    seeds = {name: value for name, value in model.get_params().items() if name.rpartition("__")[2] == "random_state"}
+    replaced = (name for name, value in seeds.items() if seed is not None and (value is None or not only_unset))
+    return model.set_params(**dict.fromkeys(replaced, seed))
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -38,7 +38,9 @@ class _HeardTask(Task):
 UNHEARD = Task()
 
 
-def begin_fit(estimator: Any, X: Data, y: Data, sample_weight: Data, max_subtasks: int = 0, name: str = "fit") -> Task:
+def begin_fit(
+    estimator: Any, X: Data, y: Data, sample_weight: Data, max_subtasks: int | None = 0, name: str = "fit"
+) -> Task:
     """Start the root task of a method that is wrapped in `fit_method`."""
     if not has_callbacks(estimator):
         return UNHEARD

@@ -59,6 +59,7 @@ class _OneBlasThread:
         with self._lock:
             if not self._users:
                 self._limit = self._libraries.limit(limits=1)
+                self._let_go()
             self._users += 1
 
     def __exit__(self, *error: object) -> None:
@@ -66,6 +67,12 @@ class _OneBlasThread:
             self._users -= 1
             if not self._users:
                 self._limit.restore_original_limits()
+                self._let_go()
+
+    def _let_go(self) -> None:
+        """Once a thread has set a limit, threadpoolctl ignores all others until that one leaves a limit's block."""
+        with self._libraries.limit():
+            pass
 
 
 one_blas_thread = _OneBlasThread()

@@ -40,9 +40,21 @@ cdef class Multiplication(Arena):
     cdef Index height, depth, k, width, per_task, stride, room_size
     cdef const double* origin
     cdef const double* offset
-    cdef const char* right
+    cdef char* right
     cdef char* result
     cdef double* rooms  # for each worker: sums, then a copy of some rows
+
+    cdef int lay_out(self, const RowView* right) except -1:
+        """Copy the thin matrix into rows of whole, aligned vectors."""
+        cdef Index size = 4 if self.single else 8, line = self.width * size, block
+        cdef const double* zero = <double*>self.zeros(self.width, sizeof(double))
+        self.right = <char*>self.zeros(self.depth, line)
+        for block in range(ceil_div(self.depth, DEPTH)):
+            copy_part(
+                right, block * DEPTH, min(<Index>DEPTH, self.depth - block * DEPTH), 0, self.k, zero, self.single,
+                self.right + block * DEPTH * line, self.width,
+            )
+        return 0
 
     cdef void add_dense(self, Index first, Index count, double* sums) noexcept nogil:
         cdef Index size = 4 if self.single else 8, start = 0, depth
@@ -116,13 +128,13 @@ def multiply(Rows rows, right, origin=None, offset=None, bint transposed=False, 
     result = np.empty((job.height, job.k), dtype)
     if not result.size:
         return result
-    job.width = round_up(job.k, (simd.panel32 if single else simd.panel64) // 2)
-    padded = np.zeros((job.depth, job.width), np.float32 if single else np.float64)
-    padded[:, :job.k] = right
+    job.width = round_up(job.k, max((simd.panel32 if single else simd.panel64) // 2, 4))
+    cdef Rows right_rows = Rows(np.asarray(right, np.float64), False)
+    job.lay_out(&right_rows.view)
     cdef const double[::1] origins = np.zeros(rows.d) if origin is None else np.ascontiguousarray(origin, np.float64)
     cdef const double[::1] offsets = np.zeros(job.k) if offset is None else np.ascontiguousarray(offset, np.float64)
-    cdef Rows right_rows = Rows(padded, False), out = Rows(result, False)
-    job.origin, job.offset, job.right = &origins[0], &offsets[0], right_rows.view.data
+    cdef Rows out = Rows(result, False)
+    job.origin, job.offset = &origins[0], &offsets[0]
     job.result, job.single_result = <char*>out.view.data, out.view.single
     job.in_place = origin is None and rows.view.single == single and not transposed and rows.view.column_stride > 0
     job.stride = HEIGHT if transposed else round_up(min(rows.d, <Index>DEPTH), 4) | (16 if rows.d > 64 else 0)

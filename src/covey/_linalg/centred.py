@@ -92,7 +92,7 @@ class Centred:
 
     def transposed_times(self, right: Floats) -> Floats:
         if self.rows.sparse:
-            return multiply(self._mirror, right - right.mean(axis=0))
+            return multiply(self._mirror, right) - np.outer(self._rest, np.einsum("ij->j", right))
         parts = [slice(first, first + _ROWS_AT_ONCE) for first in range(0, self.n, _ROWS_AT_ONCE)]
         X, total = self.rows.matrix, np.zeros((self.d, right.shape[1]))
         for part in parts:
@@ -110,6 +110,10 @@ def centred_product(
     single = not rows.sparse and suits_single(rows, right, dtype)
     if rows.sparse:
         rows, mean = _less_far_means(rows, mean, mean**2 > _FAR * variance)
+        if 0 < 8 * rows.matrix.nnz < rows.d == len(right):  # then most of `right` need not be laid out
+            X = rows.matrix
+            used = Rows(csr_array((X.data, np.arange(X.nnz), X.indptr), (rows.n, X.nnz)))
+            return multiply(used, right[X.indices], offset=-mean @ right, dtype=dtype)
     elif whitened or rows.n < 64 or not _is_near_zero(mean, variance * (4 if single else _FAR), right):
         return multiply(rows, right, mean, single=single, dtype=dtype)
     return multiply(rows, right, offset=-np.einsum("i,ij->j", mean, right), single=single, dtype=dtype)

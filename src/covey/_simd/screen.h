@@ -78,6 +78,7 @@ INLINE void run_heat(const float* panel, Index d, const Heat& heat, int32_t firs
         }
         if constexpr (DIRECT) sweep<SquaredDifference, COLUMNS>(panel, rows, d, sums);
         else sweep<MinusProduct, COLUMNS>(panel, rows, d, sums);
+        if constexpr (!DIRECT) keep_in_memory(standings);
         UNROLL for (int h = 0; h < 2; ++h) {
             UNROLL for (int m = 0; m < SEATS; ++m) standings[h].seats[m] = lesser(sums[m][h], standings[h].seats[m]);
             Floats least = lesser(sums[0][h], sums[1][h]);

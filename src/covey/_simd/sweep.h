@@ -61,6 +61,7 @@ INLINE void sweep(const T* panel, const T* const (&rows)[M], Index d, Vector<T> 
         for (Index j = 0; j < d; j += RUN) {
             Vector<T> run[M][2] = {};
             sweep_run<Op, STEP>(panel, rows, j, lesser(d, j + RUN), run, op);
+            keep_in_memory(sums);
             UNROLL for (int m = 0; m < M; ++m)
                 UNROLL for (int h = 0; h < 2; ++h) sums[m][h] = Op::merge(sums[m][h], run[m][h]);
         }

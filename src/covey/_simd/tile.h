@@ -151,10 +151,9 @@ bool gram_tile_of(const Tile tile, bool take_root, double scale, double* limits)
         each_vector<MinusProduct, sizeof(T) == 4 ? MANY_RUNS : ONE_RUN, T>(tile, [&](Index row, Index lane, V sum) {
             const V squared = both_norms(row, lane) + sum;
             least = lesser(least, squared);
-            T values[LANES<T>];
-            store(values, take_root ? root(squared) : squared);
+            const V values = take_root ? root(squared) : squared;
             UNROLL for (int i = 0; i < LANES<T>; i += LANES<double>)
-                store(tile.out + row * tile.out_stride + lane + i, load_widened<LANES<double>>(values + i) * unit);
+                store(tile.out + row * tile.out_stride + lane + i, widened(values, i) * unit);
         });
     if (sum_lanes(least < highest_limit) == 0) return false;
     for (Index row = 0; row < tile.n_rows; ++row) {

@@ -119,6 +119,13 @@ INLINE V in_register(V v) {
     return v;
 }
 
+// With 32 registers, GCC would hold what an outer loop updates in them, and spill the innermost loop's sums.
+INLINE void keep_in_memory([[maybe_unused]] const void* values) {
+#if defined(__AVX512F__)
+    __asm__("" : : "r"(values) : "memory");
+#endif
+}
+
 #if defined(X86)
 INLINE Floats root(Floats v) { return X86(sqrt_ps)(v); }
 INLINE Doubles root(Doubles v) {

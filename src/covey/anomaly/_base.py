@@ -5,11 +5,10 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats
-from covey._core.base import fit_method
+from covey._core.base import fit_method, seeded_clone
 from covey._core.outliers import CONTAMINATION, Detector, offset_for
 from covey._core.params import RANDOM_STATE, Constraint
 from covey._core.progress import begin_fit
@@ -33,11 +32,7 @@ class ModelDetector(Detector):
     def _scores(self, model: Any, rows: Rows) -> Floats: ...
 
     def _fit_model(self, rows: Rows) -> Any:
-        model = clone(self.estimator)
-        if self.random_state is not None:
-            seeds = [name for name in model.get_params() if name.rpartition("__")[2] == "random_state"]
-            model.set_params(**dict.fromkeys(seeds, self.random_state))
-        return model.fit(rows.matrix)
+        return seeded_clone(self.estimator, self.random_state).fit(rows.matrix)
 
     def _fit_groups(self, rows: Rows, model_of: Callable[[int], Any], rows_per_group: int) -> Any:
         """Fit `model_of(k)` so that no group is spent on a few rows, which it would then make look ordinary."""

@@ -9,6 +9,7 @@ from covey.cluster._kmeans import KMeans, k_means
 from covey.cluster._mean_shift import MeanShift, estimate_bandwidth, get_bin_seeds, mean_shift
 from covey.cluster._minibatch import MiniBatchKMeans
 from covey.cluster._seeding import kmeans_plusplus
+from covey.cluster._similarity import ClusterSimilarity
 from covey.cluster._spectral import SpectralClustering, spectral_clustering
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "AffinityPropagation",
     "AgglomerativeClustering",
     "Birch",
+    "ClusterSimilarity",
     "KMeans",
     "MeanShift",
     "MiniBatchKMeans",

@@ -17,7 +17,7 @@ from covey._linalg.sketch import random_start, sketched_svd
 
 Count = int | Callable[[Floats], int]  # of the axes to keep, or a function of all the squares that gives it
 
-_RESIDUAL = 1e-13
+_RESIDUAL = 1e-12
 _WIDEST_SPAN = 1e7  # of the eigenvalues of products, beyond which the least has under nine digits
 _WORTH_SINGLE = 2e9  # multiplications
 _SINGLE_ERROR = 2.2e-7  # the typical share that a float32 sum of 256 terms is off
@@ -35,7 +35,7 @@ def exact_axes(data: Centred, count: Count, *, by_squares: bool) -> Axes:
     """Return the leading axes. `by_squares` allows the errors of a covariance matrix in the least of them."""
     side = min(data.n, data.d)
     if data.rows.sparse and isinstance(count, int) and not is_small(side, count):
-        axes = _by_products(data, count)
+        axes = None if by_squares or _gram_is_cheaper(data) else _by_products(data, count)
         if axes:
             return axes
     wide = data.n < data.d
@@ -51,6 +51,12 @@ def exact_axes(data: Centred, count: Count, *, by_squares: bool) -> Axes:
     return _from_left(data, axes) if wide else axes
 
 
+def _gram_is_cheaper(data: Centred) -> bool:
+    """Than fifty products with sparse rows, by rough times in nanoseconds."""
+    stored, long, short = data.n * data.rows.width, max(data.n, data.d), min(data.n, data.d)
+    return 3 * stored**2 / long + 0.1 * short**3 < 50 * (2 * stored + 20 * long)
+
+
 def _cut(squares: Floats, vectors: Floats, count: Count) -> Axes:
     k = count if isinstance(count, int) else count(squares)
     return Axes(squares[:k], vectors[:k], float(squares[k:].sum()))
@@ -59,9 +65,10 @@ def _cut(squares: Floats, vectors: Floats, count: Count) -> Axes:
 def _of_gram(gram: Floats, count: Count, rank: int, tol: float = _RESIDUAL) -> Axes:
     side = len(gram)
     if isinstance(count, int) and count and not is_small(side, count):
-        rows = Rows(gram, False)
-        found = _leading(lambda right: multiply(rows, right), side, count, tol, most_rows=100 + side)
-        if found.converged and (rest := gram.trace() - found.values.sum()) * _WIDEST_SPAN > gram.trace():
+        rows, rows_worth_trying = Rows(gram, False), 60 + min(side, side**3 // 700_000)
+        found = _leading(lambda right: multiply(rows, right), side, count, tol, most_rows=rows_worth_trying)
+        found = found if found.converged else dense_eigenpairs(gram, count)
+        if (rest := gram.trace() - found.values.sum()) * _WIDEST_SPAN > gram.trace():
             return Axes(found.values, found.vectors, rest)
     values, vectors, _ = dense_eigenpairs(gram, side)
     return _cut(np.maximum(values, 0) * (np.arange(side) < rank), vectors, count)

@@ -262,13 +262,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _log_densities(self, rows: Rows) -> Floats:
         (axes, along, across), mean = self._invertible_model(), self._precise("mean_")
         squares, size = np.empty(rows.n), max(256, _VALUES_AT_ONCE // rows.d)
+        weights = np.column_stack([along, np.ones_like(along)])
         for first in range(0, rows.n, size):
             part = rows.between(first, first + size)
             part = Rows(part.matrix.toarray(), False) if rows.sparse else part
             places = multiply(part, axes.T, mean)
-            squares[first : first + size] = np.einsum("ij,ij,j->i", places, places, along)
-            if across:
-                squares[first : first + size] += across * _squared_errors(part, mean, places, axes)
+            sums = multiply(Rows(np.square(places), False), weights) if len(axes) else np.zeros((part.n, 2))
+            errors = across * _squared_errors(part, mean, places, sums[:, 1], axes) if across else 0
+            squares[first : first + size] = sums[:, 0] + errors
         log_determinant = np.log(along).sum() + (math.log(across) * (rows.d - len(axes)) if across else 0)
         return -0.5 * (squares + rows.d * math.log(2 * math.pi) - log_determinant)
 
@@ -283,10 +284,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return tags
 
 
-def _squared_errors(rows: Rows, mean: Floats, places: Floats, axes: Floats) -> Floats:
+def _squared_errors(rows: Rows, mean: Floats, places: Floats, within: Floats, axes: Floats) -> Floats:
     """Each row's squared distance from the span of the axes: by Pythagoras, unless that cancels."""
     whole = rows.squared_lengths(mean)
-    errors = whole - np.einsum("ij,ij->i", places, places)
+    errors = whole - within
     if (close := np.flatnonzero(errors < 1e-5 * whole)).size:
         gaps = rows.matrix[close] - mean - multiply(Rows(places[close], False), axes)
         errors[close] = np.einsum("ij,ij->i", gaps, gaps)

@@ -1,9 +1,8 @@
 """The sparse quadratic forms whose least eigenvectors are the locally linear embeddings."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from covey._core.arrays import Data, Floats, Indices, Labels
+from covey._core.arrays import Data, Floats, Indices, rows_at
 from covey._core.threads import one_blas_thread
 from covey._linalg.eigen import Eigenpairs
 
@@ -12,13 +11,6 @@ _MODIFIED_RIDGE = 1e-3
 
 def with_own_first(neighbours: Indices) -> Indices:
     return np.column_stack([np.arange(len(neighbours)), neighbours])
-
-
-def rows_at(values: Floats, columns: Indices | Labels, width: int) -> Data:
-    """Return the CSR matrix that has, in each row, those values at those columns."""
-    return csr_array(
-        (values.ravel(), columns.ravel(), np.arange(len(values) + 1) * values.shape[1]), (len(values), width)
-    )
 
 
 def standard_form(weights: Floats, neighbours: Indices) -> Data:

@@ -11,7 +11,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 from covey._core._arena cimport Arena
-from covey._core._pool cimport ceil_div, parallel, threads_for
+from covey._core._pool cimport ceil_div, parallel, threads_for_once
 from covey._core._rows cimport Rows
 from covey._simd._dispatch cimport SOURCES, Index, Network, RowView, simd
 
@@ -97,7 +97,7 @@ def all_path_lengths(graph, dtype):
     cdef const double[::1] lengths = graph.data
     cdef Rows out = Rows(np.empty((n, n), dtype), False)
     cdef AllPaths paths = AllPaths()
-    cdef int threads = threads_for(n * <double>targets.shape[0])
+    cdef int threads = threads_for_once(n * <double>targets.shape[0])
     paths.network, paths.out = Network(n, &starts[0], &targets[0], &lengths[0]), out.view
     paths.sources, paths.orders = <int32_t*>paths.take(n, 4), <int32_t*>paths.take(threads * n, 4)
     paths.flags, paths.lengths = <uint8_t*>paths.take(threads, n), <double*>paths.take(threads * n * SOURCES, 8)
@@ -145,4 +145,4 @@ def path_kernel(
     """Write minus half the squared lengths of the paths from new rows, through their neighbours, to all nodes."""
     cdef Index count = starts.shape[0] - 1
     cdef Extension job = Extension(paths.view, &starts[0], &neighbours[0], &distances[0], &out[0, 0])
-    parallel(extend_task, &job, count, threads_for((starts[count] - starts[0]) * paths.n))
+    parallel(extend_task, &job, count, threads_for_once((starts[count] - starts[0]) * paths.n))

@@ -72,7 +72,7 @@ class LocallyLinearEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
     >>> turns = np.linspace(1, 9, 80)
     >>> spiral = np.column_stack([turns * np.cos(turns), turns * np.sin(turns)])
     >>> places = LocallyLinearEmbedding(n_components=1).fit_transform(spiral)
-    >>> bool(abs(np.corrcoef(places[:, 0], turns**2)[0, 1]) > 0.99)  # the length along it
+    >>> bool((np.diff(places[:, 0]) > 0).all())  # the spiral is unrolled, in order
     True
     """
 

@@ -5,7 +5,7 @@ from libc.math cimport NAN
 from libc.string cimport memset
 
 from covey._core._arena cimport Arena
-from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
+from covey._core._pool cimport ceil_div, parallel, round_up, threads_for_once
 from covey._core._rows cimport Rows, read_row
 from covey._linalg._cholesky cimport factor_room, whitening_factor
 from covey._simd._dispatch cimport Frame, Index, Product, simd
@@ -32,7 +32,7 @@ cdef class Patches(Arena):
         cdef double cost = 300 + k * k * (4 + rows.d / 8.0 + k / 8.0)
         self.width, self.stride = round_up(k, simd.panel64), round_up(rows.d, 8)
         self.room_size = round_up((1 + k + self.width) * self.stride + k * self.width + factor_room(k) + 2 * k * k, 8)
-        self.threads, self.per_task = threads_for(rows.n * cost), 1 + <Index>(1e5 / cost)
+        self.threads, self.per_task = threads_for_once(rows.n * cost), 1 + <Index>(1e5 / cost)
         self.rooms = <double*>self.zeros(self.threads * self.room_size, sizeof(double))
 
     cdef void multiply(self, Index row, double* room, double* out) noexcept nogil:

@@ -5,11 +5,10 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.special import entr
 
 from covey._core._rows import Rows
-from covey._core.arrays import Data, Floats, Indices
+from covey._core.arrays import Data, Floats, Indices, rows_at
 from covey._core.memory import require_memory
 from covey._spatial.index import NeighbourIndex
 from covey._spatial.metrics import Metric, Params
-from covey.manifold._alignment import rows_at
 from covey.manifold._descent import Descent, ExactDescent, TreeDescent
 from covey.manifold._distances import distance_matrix
 from covey.manifold._perplexity import share_out

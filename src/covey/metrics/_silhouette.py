@@ -72,12 +72,18 @@ def silhouette_score(
     """
     check_params("silhouette_score", _CONSTRAINTS | _SAMPLING, locals())
     rows, labels = _check_input(X, labels, metric)
-    if sample_size is not None:
-        with random_stream(random_state) as stream:
-            ids = stream.permutation(rows.n)[:sample_size]
-        X = rows.numbers[np.ix_(ids, ids)] if metric == "precomputed" else rows.numbers[ids]
-        rows, labels = check_rows(X, keep_numbers=callable(metric)), labels[ids]
-    return float(_silhouettes(rows, labels, metric, kwds).mean(dtype=np.float64))
+    rows, ids = sampled(rows, metric, sample_size, random_state)
+    return float(_silhouettes(rows, labels[ids], metric, kwds).mean(dtype=np.float64))
+
+
+def sampled(rows: Rows, metric: Metric, size: int | None, seed: Seed) -> tuple[Rows, Indices | slice]:
+    """Return `size` of the rows, or all if that is None, and which they are."""
+    if size is None:
+        return rows, slice(None)
+    with random_stream(seed) as stream:
+        ids = stream.permutation(rows.n)[:size]
+    X = rows.numbers[np.ix_(ids, ids)] if metric == "precomputed" else rows.numbers[ids]
+    return check_rows(X, keep_numbers=callable(metric)), ids
 
 
 def _check_input(X: Data, labels: Data, metric: Metric) -> tuple[Rows, Data]:
@@ -107,11 +113,17 @@ def _silhouettes(rows: Rows, labels: Data, metric: Metric, kwds: dict[str, Any])
         within, nearest = _from_precomputed(rows, clusters, sizes)
     else:
         within, nearest = _from_rows(rows.in_row_order(), clusters, sizes, *without_gaps(metric, params))
+    values = silhouette_ratios(within, nearest, sizes[clusters])
+    return values.astype(rows.dtype if _keeps_dtype(metric) else np.float64, copy=False)
+
+
+def silhouette_ratios(within: Floats, nearest: Floats, own_sizes: Indices) -> Floats:
+    """From each row's summed distance to its own cluster, its least mean distance to another, and its own's size."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        own = within / (sizes[clusters] - 1)
+        own = within / (own_sizes - 1)
         values = (nearest - own) / np.maximum(own, nearest)
     values[~np.isfinite(values)] = 0
-    return values.astype(rows.dtype if _keeps_dtype(metric) else np.float64, copy=False)
+    return values
 
 
 def _keeps_dtype(metric: Metric) -> bool:

@@ -1,0 +1,1 @@
+"""Using covey from unchanged scikit-learn code, and checking what that gains."""
