@@ -44,7 +44,7 @@ def members(cls):
     """The documented methods and properties that covey itself defines."""
     for name, member in inspect.getmembers(cls):
         function = member.fget if isinstance(member, property) else member
-        own = inspect.isroutine(function) and str(function.__module__).startswith("covey")
+        own = inspect.isroutine(function) and str(getattr(function, "__module__", "")).startswith("covey")
         if own and function.__doc__ and not name.startswith("_"):
             yield name if isinstance(member, property) else call(name, member), function
 
