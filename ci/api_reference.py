@@ -62,7 +62,7 @@ def page(module):
 
 def pages():
     names = ["covey", *(f"covey.{each.name}" for each in pkgutil.iter_modules(covey.__path__) if each.name[0] != "_")]
-    modules = [importlib.import_module(name) for name in names]
+    modules = [importlib.import_module(name) for name in sorted(names)]
     index = [NOTICE, "", "# API reference", "", "The tests run every example.", "", "| Module | Holds |", "|---|---|"]
     index += [f"| [`{each.__name__}`]({each.__name__}.md) | {each.__doc__.splitlines()[0]} |" for each in modules]
     return {"README.md": "\n".join(index) + "\n"} | {f"{module.__name__}.md": page(module) for module in modules}
