@@ -12,7 +12,7 @@ if [ "$(python -c 'from covey._simd._dispatch import supported; print(supported(
   ninja -C "$folder/build" --quiet src/covey/_dispatch.abi3.so
   cp -r "$(python -c 'import covey; print(*covey.__path__)')" "$folder"
   cp "$folder/build/src/covey/_dispatch.abi3.so" "$folder/covey/_simd"
-  COVEY_SIMD=emulated PYTHONPATH=$folder python -m pytest -q \
-    tests/cluster tests/covariance tests/decomposition tests/ensemble tests/manifold/test_tsne.py tests/metrics \
-    tests/mixture tests/neighbors tests/svm tests/test_differences.py tests/contract/test_inputs.py
+  # Emulation is slow, so this takes the tests that hold each kernel to its definition.
+  COVEY_SIMD=emulated PYTHONPATH=$folder python -m pytest -q --ignore tests/contract --ignore tests/distributed \
+    -k "definition or awkward or float32"
 fi

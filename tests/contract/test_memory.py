@@ -7,6 +7,11 @@ from listed import MOST_ROWS, NAMES, answer, fitted_attributes, having
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
+from covey.cluster import Birch, KMeans, MiniBatchKMeans
+from covey.decomposition import PCA
+from covey.ensemble import IsolationForest
+from covey.mixture import GaussianMixture
+
 
 @pytest.fixture(autouse=True)
 def _two_threads():
@@ -44,3 +49,28 @@ def test_a_read_only_memory_map_is_not_copied(estimator, d, order, tmp_path):
         model.set_params(batch_size=256)
     assert peak_bytes(lambda: model.fit(mapped).predict(mapped)) < X.nbytes / 4
     assert_identical(fitted_attributes(model).values(), fitted_attributes(clone(model).fit(X)).values())
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        KMeans(8, max_iter=3),
+        MiniBatchKMeans(8, max_iter=1),
+        GaussianMixture(3, covariance_type="diag", tol=99),
+        PCA(4),
+        PCA(4, svd_solver="full"),
+        Birch(threshold=20),
+        IsolationForest(contamination=0.1),
+    ],
+    ids=repr,
+)
+def test_a_fit_of_a_memory_map_allocates_under_a_quarter_of_it(estimator, tmp_path):
+    np.save(tmp_path / "X.npy", np.tile(blobs(10_000, 100), (8, 1)))
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    assert peak_bytes(lambda: clone(estimator).fit(mapped)) < mapped.nbytes / 4
+
+
+def test_pca_sketches_a_wide_memory_map_where_it_lies(tmp_path):
+    np.save(tmp_path / "X.npy", blobs(6000, 1200))
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    assert peak_bytes(lambda: PCA(4).fit(mapped)) < mapped.nbytes / 4

@@ -10,6 +10,7 @@ from helpers import assert_equal_to_rounding, assert_identical, blobs
 from listed import CLASSIFIERS, ESTIMATORS, WRAPPERS, few_labels, outputs
 from sklearn.base import clone
 
+from covey import distributed
 from covey._core import base
 
 FOLDER = Path(__file__).parents[1] / "pickles"
@@ -17,6 +18,10 @@ X = blobs(200, 3).astype(np.float32)
 # A wrapper is saved around one of covey's, since scikit-learn's own pickles do not last.
 SAVED = ESTIMATORS | CLASSIFIERS
 SAVED |= {name: clone(model).set_params(estimator=CLASSIFIERS["LabelSpreading"]) for name, model in WRAPPERS.items()}
+SAVED |= {
+    f"distributed-{name}": getattr(distributed, name)(**ESTIMATORS[name].get_params())
+    for name in ("DBSCAN", "GaussianMixture", "IsolationForest", "KMeans", "PCA")
+}
 
 
 def save_missing():

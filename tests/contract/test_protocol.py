@@ -41,8 +41,8 @@ X = blobs(400, 4)
 
 
 def test_everything_public_is_listed():
-    """Images and plots take no rows of their own, and have their own tests."""
-    names = {thing.__name__ for thing in PUBLIC if thing.__module__ not in ("covey.image", "covey.plot")}
+    """Images, plots and Dask collections are not plain rows, and have their own tests."""
+    names = {thing.__name__ for thing in PUBLIC if thing.__module__[6:] not in ("distributed", "image", "plot")}
     assert names == {name.split("-")[0] for name in (*NAMES, *WRAPPERS)} | {"KSelection"}
 
 

@@ -38,7 +38,7 @@ def set_thread_limit(int threads):
 
 
 cdef class JobLimit:
-    """A context in which this thread's calls keep to an estimator's `n_jobs`. None adds no limit."""
+    """A context in which this thread's calls keep to an estimator's `n_jobs`. It never lifts an outer limit."""
 
     cdef int cap
 
@@ -48,7 +48,7 @@ cdef class JobLimit:
 
     def __enter__(self):
         cdef int outer = set_cap(self.cap)
-        if not self.cap:
+        if outer and not 0 < self.cap < outer:
             set_cap(outer)
         self.cap = outer
 

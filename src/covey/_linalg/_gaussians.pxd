@@ -29,7 +29,7 @@ cdef class Blocks(Arena):
 @cython.final
 cdef class GaussianSet(Arena):
     cdef Gaussians model
-    cdef object arrays
+    cdef object arrays, given
     cdef const double* shared  # the factor of all, if the rows are to be whitened once
     cdef const double* origin  # of those whitened rows
     cdef double cost  # of one row, in cycles

@@ -62,6 +62,7 @@ cdef class GaussianSet(Arena):
 
     def __init__(self, means, factors, offsets, scales):
         cdef Index k = means.shape[0], d = means.shape[1]
+        self.given = means, factors, offsets, scales
         shape = ROUND if factors is None else DIAGONAL if factors.ndim == 2 else TRIANGULAR
         cdef bint transposed = shape == TRIANGULAR and not factors.flags.c_contiguous
         if offsets.shape != (k,) or scales.shape != (k,):
@@ -75,6 +76,9 @@ cdef class GaussianSet(Arena):
         if shape == TRIANGULAR and len(factors) < k:
             self.model.factor_stride = 0
             self.whiten_means()
+
+    def __reduce__(self):
+        return GaussianSet, self.given
 
     cdef int whiten_means(self) except -1:
         """Arrange for each row to be whitened once, if that keeps its digits."""

@@ -89,25 +89,6 @@ cdef class Scatter(Blocks):
             add_into(&total[0], self.sums + c * self.slot_size, self.slot_size)
         return result
 
-    def centred(self, const double[::1] sums, double floor=0):
-        """From sums about the last pivots, return weights, means, scatters, and whether those kept their digits.
-
-        Digits of a variance below `floor` do not count.
-        """
-        cdef Index d = self.rows.d, size = record_size(self.order, d), c
-        shape = [d] * (2 if self.order == PRODUCTS else 1)
-        weights, means, scatters = np.empty(self.k), np.empty((self.k, d)), np.empty((self.k, *shape))
-        cdef double[::1] totals = weights
-        cdef double[:, ::1] centres = means, spreads = scatters.reshape(self.k, -1)
-        cdef bint precise = True
-        for c in range(self.k):
-            totals[c] = sums[8 + c * size]
-            precise &= centre_record(
-                &sums[8 + c * size], self.pivots + c * record_width(d), self.order, d, floor, &centres[c, 0],
-                &spreads[c, 0],
-            )
-        return weights, means, scatters, precise
-
 
 cdef class GivenScatter(Scatter):
     """Weightings from each row's label, or from a matrix of its shares."""
@@ -191,13 +172,31 @@ cdef bint centre_record(
     return precise
 
 
+def centred_sums(const double[::1] sums, pivots, order, double floor=0):
+    """From the sums about some pivots, return weights, means, scatters, and whether those kept their digits.
+
+    Digits of a variance below `floor` do not count.
+    """
+    cdef const double[:, ::1] about = np.ascontiguousarray(pivots, np.float64)
+    cdef Order kind = ORDERS[order]
+    cdef Index k = about.shape[0], d = about.shape[1], size = record_size(kind, d), c
+    weights, means, scatters = np.empty(k), np.empty((k, d)), np.empty([k, d] + [d] * (kind == PRODUCTS))
+    cdef double[::1] totals = weights
+    cdef double[:, ::1] centres = means, spreads = scatters.reshape(k, -1)
+    cdef bint precise = True
+    for c in range(k):
+        totals[c] = sums[8 + c * size]
+        precise &= centre_record(&sums[8 + c * size], &about[c, 0], kind, d, floor, &centres[c, 0], &spreads[c, 0])
+    return weights, means, scatters, precise
+
+
 def mean_and_scatter(Rows rows, weights=None, order="products"):
     """Return the total weight, the mean, and the weighted sum of the products or squares about it."""
     cdef bint plain = weights is None and order == "products" and rows.d > FEW_COLUMNS
     cdef Scatter scatter = (PlainScatter if plain else Scatter)(rows, weights, order)
     means = rows.matrix[[0 if weights is None else weights.argmax()]]
     for _ in range(2):
-        totals, means, scatters, precise = scatter.centred(scatter.sums_about(means))
+        totals, means, scatters, precise = centred_sums(scatter.sums_about(means), means, order)
         if precise:
             break
     return totals[0], means[0], scatters[0]

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 from scipy.sparse import csr_array
 
 from covey._core._rows import Rows
@@ -14,11 +15,13 @@ from covey._linalg._gram import centred_products
 from covey._linalg._moments import column_moments
 from covey._linalg._products import multiply
 from covey._linalg._scatter import mean_and_scatter
+from covey._linalg.eigen import blas_threads_for
 
 _NARROW = 96  # the most columns whose products need no panels
 _SAMPLE = 128  # rows that place the origin
 _FAR = 1e4  # a squared mean over this many variances costs digits
 _ROWS_AT_ONCE = 1 << 16
+_VALUES_AT_ONCE = 1 << 22
 _WORTH_SINGLE = 1e7  # multiplications
 
 
@@ -27,6 +30,7 @@ class Centred:
 
     def __init__(self, rows: Rows) -> None:
         self.n, self.d, self.given, self.rows = rows.n, rows.d, rows, rows
+        self.wide = rows.n < rows.d  # whether to work among the rows
         self._moments: tuple[Floats, float] | None = None
         if rows.sparse:  # a column that is far from zero is full, so centring it stores little more
             means, variances = column_moments(rows)
@@ -64,16 +68,14 @@ class Centred:
             return self._sparse_gram(of_rows)
         if of_rows:
             return centred_products(self.rows, self.mean, True, single)[0]
-        if self.d <= _NARROW:
-            _, mean, gram = mean_and_scatter(self.rows)
-        else:
-            sample = self.rows.matrix[:: 1 + self.n // _SAMPLE]
-            origin = mean_and_scatter(Rows(sample, False), None, "means")[1].astype(sample.dtype).astype(np.float64)
-            gram, shift = centred_products(self.rows, origin, False, single)
-            mean = origin + shift
+        mean, gram = mean_and_gram(self.rows, single)
         if not single or np.isfinite(gram.trace()):
             self._keep_moments(mean, gram.trace())
         return gram
+
+    def triangle(self) -> Floats:
+        """Return at most d rows whose products among the columns are the same, found without squaring."""
+        return triangle_about(self.rows.matrix, self.mean)
 
     def _sparse_gram(self, of_rows: bool) -> Floats:
         X, mirror = self.rows.matrix.astype(np.float64), self._mirror.matrix.astype(np.float64)
@@ -98,6 +100,28 @@ class Centred:
         for part in parts:
             total += multiply(Rows(X[part], False), right[part], self.mean, transposed=True)
         return total
+
+
+def mean_and_gram(rows: Rows, single: bool = False) -> tuple[Floats, Floats]:
+    """Return the mean of dense rows, and the products among their columns about it."""
+    if rows.d <= _NARROW:
+        return mean_and_scatter(rows)[1:]
+    sample = rows.matrix[:: 1 + rows.n // _SAMPLE]
+    origin = mean_and_scatter(Rows(sample, False), None, "means")[1].astype(sample.dtype).astype(np.float64)
+    gram, shift = centred_products(rows, origin, False, single)
+    return origin + shift, gram
+
+
+def triangle_about(X: Floats, origin: Floats | float) -> Floats:
+    """Reduce dense rows, less the origin, by QR, some at a time."""
+    d = X.shape[1]
+    root, size = np.empty((0, d)), max(4 * d, _VALUES_AT_ONCE // d)
+    for first in range(0, len(X), size):
+        root = np.vstack([root, X[first : first + size] - origin])
+        if len(root) > d:
+            with blas_threads_for(d):
+                root = scipy.linalg.qr(root, mode="raw", check_finite=False)[1]
+    return root
 
 
 def centred_product(

@@ -1,6 +1,6 @@
 """k-means."""
 
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.random import RandomState
@@ -18,6 +18,7 @@ from covey._spatial._centres import CentreSearch
 from covey.cluster._assignment import clusters_in_use
 from covey.cluster._base_kmeans import BaseKMeans
 from covey.cluster._lloyd import Lloyd, Solution, unit_centres
+from covey.cluster._partition import LocalPartition, Partition
 from covey.cluster._seeding import Init, check_trainable, given_centres, starting_centres
 
 
@@ -111,27 +112,31 @@ class KMeans(BaseKMeans):
     @fit_method
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Find the clusters of X, an array, data frame or sparse matrix. `y` is not used."""
-        rows = check_rows(X, self, reset=True).in_row_order()
-        weights = given_weights = check_weights(sample_weight, rows.n)
-        if self._spherical:
-            rows = rows.unit()
-            weights = _without_zero_rows(rows, weights)
-            if weights is not None and not weights.any():
-                raise ValueError("With metric='cosine', X needs a row that is not all zeros and has weight.")
+        rows = check_rows(X, self, reset=True)
+        given_weights = check_weights(sample_weight, rows.n)
+        rows, weights = as_clustered(rows, given_weights, self._spherical)
+        best, task = self._solve(rows, weights, weights is None or bool(weights.any()), (X, y, sample_weight))
+        if weights is not given_weights:
+            best.labels[rows.factors == 0] = 0
+            best.inertia += weight_of_zero_rows(rows, given_weights)
+        warn_of_empty_clusters(clusters_in_use(best.labels, self.n_clusters), self.n_clusters)
+        self.__dict__.update(best.attributes())
+        task.end(dict)
+        return self
+
+    def _solve(
+        self, rows: Any, weights: Floats | None, any_weight: bool, given: tuple[Data, ...]
+    ) -> tuple[Solution, Task]:
+        """The hooks of `_best_run` decide what the rows may be. `given` is what `fit` was passed."""
+        if not any_weight:
+            raise ValueError("With metric='cosine', X needs a row that is not all zeros and has weight.")
         self._check_training(rows, weights)
         if self.algorithm == "elkan" and self.n_clusters == 1:
             warn("With one cluster, algorithm='elkan' has no distances to skip.", RuntimeWarning)
         n_starts = self._count_starts(when_random=10)
 
-        task = begin_fit(self, X, y, sample_weight, n_starts)
-        best = self._best_run(rows, weights, n_starts, task, rows.dtype)
-        if weights is not given_weights:
-            best.labels[rows.factors == 0] = 0
-            best.inertia += _weight_of_zero_rows(rows, given_weights)
-        _warn_of_empty_clusters(best)
-        self.__dict__.update(best.attributes())
-        task.end(dict)
-        return self
+        task = begin_fit(self, given[0], given[1], given[2], n_starts)
+        return self._best_run(rows, weights, n_starts, task, rows.dtype), task
 
     @property
     def _spherical(self) -> bool:
@@ -146,21 +151,30 @@ class KMeans(BaseKMeans):
                 centres = self._start(rows, weights, stream)
                 if self.verbose:
                     print(f"Start {start + 1} of {n_starts}")
-                lloyd = Lloyd(rows, weights, centres, self._spherical, dtype)
+                lloyd = Lloyd(self._partition(rows, weights), centres, self._spherical, dtype)
                 found = lloyd.run(self.max_iter, tol, run, bool(self.verbose))
                 # The same clusters under other numbers are no better, whatever rounding says.
-                if best is None or (found.inertia < best.inertia and not _same_clusters(found, best)):
+                if best is None or (found.inertia < best.inertia and not self._same_clusters(found, best)):
                     best = found
                 if run.end(found.attributes):
                     break
         assert best is not None
         return best
 
+    def _partition(self, rows: Rows, weights: Floats | None) -> Partition:
+        return LocalPartition(rows, weights, self.n_clusters)
+
+    def _same_clusters(self, one: Solution, other: Solution) -> bool:
+        """Whether each cluster of `one` lies within a cluster of `other`."""
+        renamed = np.empty(len(one.centres), np.int32)
+        renamed[one.labels] = other.labels
+        return np.array_equal(renamed[one.labels], other.labels)
+
     def _start(self, rows: Rows, weights: Floats | None, stream: RandomState) -> Floats:
         k = self.n_clusters
         if callable(self.init) and not (rows.sparse or self._spherical):
             mean = column_means(rows)
-            return given_centres(self.init(rows.matrix - mean, k, random_state=stream), rows, k) + mean
+            return given_centres(self.init(rows.matrix - mean, k, random_state=stream), rows.d, k) + mean
         centres = starting_centres(self.init, rows, weights, k, stream)
         if not self._spherical:
             return centres
@@ -186,7 +200,7 @@ class KMeans(BaseKMeans):
             return super()._inertia(rows, centres, weights)
         # Between unit rows, the cosine distance is half the squared distance.
         squares = super()._inertia(rows, centres, _without_zero_rows(rows, weights))
-        return squares / 2 + _weight_of_zero_rows(rows, weights)
+        return squares / 2 + weight_of_zero_rows(rows, weights)
 
     def _transform(self, rows: Rows, centres: Floats) -> Floats:
         distances = super()._transform(rows, centres)
@@ -202,13 +216,18 @@ def unrounded_kmeans(rows: Rows, weights: Floats | None, k: int, stream: RandomS
     rows = rows.in_row_order()
     check_trainable(rows, weights, k)
     best = KMeans(k, random_state=stream)._best_run(rows, weights, 1, UNHEARD, np.dtype(np.float64))
-    _warn_of_empty_clusters(best)
+    warn_of_empty_clusters(clusters_in_use(best.labels, k), k)
     return best
 
 
-def _warn_of_empty_clusters(solution: Solution) -> None:
-    k = len(solution.centres)
-    if (found := clusters_in_use(solution.labels, k)) < k:
+def as_clustered(rows: Rows, weights: Floats | None, spherical: bool) -> tuple[Rows, Floats | None]:
+    """Return the rows and weights that Lloyd's algorithm is to see."""
+    rows = rows.in_row_order()
+    return (unit := rows.unit(), _without_zero_rows(unit, weights)) if spherical else (rows, weights)
+
+
+def warn_of_empty_clusters(found: int, k: int) -> None:
+    if found < k:
         warn(f"Only {found} of the {k} clusters have rows. X may have too few distinct ones.", ConvergenceWarning)
 
 
@@ -218,16 +237,9 @@ def _without_zero_rows(rows: Rows, weights: Floats | None) -> Floats | None:
     return np.where(zero, 0.0, 1.0 if weights is None else weights) if zero.any() else weights
 
 
-def _weight_of_zero_rows(rows: Rows, weights: Floats | None) -> float:
+def weight_of_zero_rows(rows: Rows, weights: Floats | None) -> float:
     zero = np.asarray(rows.factors == 0)
     return float(zero.sum() if weights is None else weights[zero].sum())
-
-
-def _same_clusters(one: Solution, other: Solution) -> bool:
-    """Whether each cluster of `one` lies within a cluster of `other`."""
-    renamed = np.empty(len(one.centres), np.int32)
-    renamed[one.labels] = other.labels
-    return np.array_equal(renamed[one.labels], other.labels)
 
 
 _FUNCTION_CONSTRAINTS = {"X": ARRAY_LIKE, "sample_weight": ARRAY_LIKE | NONE, "return_n_iter": BOOLEAN}

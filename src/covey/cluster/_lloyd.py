@@ -8,13 +8,8 @@ import numpy as np
 from covey._core._rows import Rows
 from covey._core.arrays import Floats, Labels
 from covey._core.progress import Task
-from covey._linalg._moments import column_means
-from covey._spatial.centres import centre_search
-from covey.cluster._assignment import Assignment
-from covey.cluster._hamerly import Hamerly
-from covey.cluster._sums import ClusterSums, squared_shifts
-from covey.cluster._ties import TieBreaker
-from covey.cluster._yinyang import Yinyang
+from covey.cluster._partition import Partition
+from covey.cluster._sums import squared_shifts
 
 
 @dataclass
@@ -36,20 +31,16 @@ class Solution:
 class Lloyd:
     """One run from `centres`, which it overwrites. With `spherical`, the centres are kept at unit length."""
 
-    def __init__(self, rows: Rows, weights: Floats | None, centres: Floats, spherical: bool, dtype: np.dtype) -> None:
+    def __init__(self, rows: Partition, centres: Floats, spherical: bool, dtype: np.dtype) -> None:
         self.dtype = dtype  # of the centres that it hands over
-        self.rows, self.weights, self.centres, self.spherical = rows, weights, centres, spherical
-        self.search = centre_search(rows, len(centres))
-        self.assignment = _bounds_for(rows, len(centres))(self.search)
-        self.sums = ClusterSums(self.assignment, weights)
-        self.n_iter = 0
+        self.rows, self.centres, self.spherical, self.n_iter = rows, centres, spherical, 0
 
     def run(self, max_iter: int, tol: float, task: Task, verbose: bool) -> Solution:
         """Iterate until no label changes, or the centres' squared moves sum to at most `tol`."""
         shifts, labelled_by = None, np.empty_like(self.centres)
         while self.n_iter < max_iter:
             step = task.begin("iteration")
-            moved = self._first_labels() if shifts is None else self.assignment.update(self.centres, shifts)
+            moved = self.rows.relabel(self.centres, shifts)
             if verbose:
                 print(f"Iteration {self.n_iter}: inertia {self._inertia()}, {moved} rows changed cluster")
             self._next_centres(labelled_by, last=self.n_iter + 1 == max_iter)
@@ -65,20 +56,9 @@ class Lloyd:
                 break
         return self._finish(labelled_by)
 
-    def _first_labels(self) -> int:
-        ties = TieBreaker(self.search, self.rows, self._origin)
-        moved = self.assignment.update(self.centres)
-        ties.apply(self.centres, self.assignment.labels)
-        return moved
-
-    def _origin(self) -> Floats | float:
-        """The point about which scikit-learn works."""
-        return 0.0 if self.rows.sparse else column_means(self.rows)
-
     def _next_centres(self, out: Floats, last: bool) -> None:
-        self.sums.follow()
-        if self.sums.means(out):
-            self._fill_empty(out, self.sums.weights, last)
+        if not (totals := self.rows.means(out)).all():
+            self._fill_empty(out, totals, last)
         if self.spherical:
             unit_centres(out, self.centres, out)
 
@@ -90,20 +70,15 @@ class Lloyd:
         if refilled and not last and (idle < heaviest).any():
             # With a lower number they would take all its rows, and the clusters would end up
             # numbered unlike scikit-learn's. So they wait out a step where scikit-learn has them.
-            origin, stretch = self._origin(), min(totals[heaviest], 1e3 * self.rows.n)
+            origin, stretch = self.rows.origin(), min(totals[heaviest], 1e3 * self.rows.n)
             centres[idle[idle < heaviest]] = origin + stretch * (centres[heaviest] - origin)
 
     def _give_far_rows(self, centres: Floats, totals: Floats) -> bool:
-        empty, labels = np.flatnonzero(totals == 0), self.assignment.labels
-        squares = np.empty(self.rows.n)
-        self.search.inertia(labels, each=squares)
-        if self.rows.factors is not None:
-            squares[self.rows.factors == 0] = 0  # a row of zeros has no direction to give
-        if squares.max() == 0:
+        empty = np.flatnonzero(totals == 0)
+        far = self.rows.farthest(len(empty))
+        if far.squares.max() == 0:
             return False
-        farthest = np.argpartition(squares, -len(empty))[::-1][: len(empty)].copy()
-        for cluster, row, point in zip(empty, farthest, self.rows.dense(farthest), strict=True):
-            weight, donor = 1.0 if self.weights is None else self.weights[row], labels[row]
+        for cluster, point, weight, donor in zip(empty, far.points, far.weights, far.labels, strict=True):
             centres[cluster], totals[cluster] = point, weight
             totals[donor] -= weight
             if totals[donor] > 0:
@@ -111,7 +86,7 @@ class Lloyd:
         return True
 
     def _inertia(self) -> float:
-        inertia = self.search.inertia(self.assignment.labels, self.weights)
+        inertia = self.rows.inertia()
         return inertia / 2 if self.spherical else inertia
 
     def _finish(self, labelled_by: Floats) -> Solution:
@@ -121,17 +96,11 @@ class Lloyd:
         final = unit_centres(rounded) if self.spherical else rounded
         shifts, shift = squared_shifts(labelled_by, final)
         if shift > 0 or self.n_iter == 1:
-            self.assignment.update(final, shifts)
-        return Solution(centres, self.assignment.labels, self._inertia(), self.n_iter)
+            self.rows.relabel(final, shifts)
+        return Solution(centres, self.rows.labels, self._inertia(), self.n_iter)
 
     def _so_far(self) -> dict[str, Any]:
         return {"cluster_centers_": self.centres.astype(self.dtype), "n_iter_": self.n_iter}
-
-
-def _bounds_for(rows: Rows, k: int) -> type[Assignment]:
-    # Group bounds cost some bookkeeping for each row and group, which only wide rows repay.
-    wide = any(rows.d >= columns and k >= clusters for columns, clusters in ((64, 128), (128, 32), (256, 6)))
-    return Yinyang if wide and not rows.sparse and rows.n >= 1000 else Hamerly
 
 
 def unit_centres(centres: Floats, fallback: Floats | None = None, out: Floats | None = None) -> Floats:

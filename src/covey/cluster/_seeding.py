@@ -95,9 +95,9 @@ def _plusplus(
 def starting_centres(init: Init, rows: Rows, weights: Floats | None, k: int, stream: RandomState) -> Floats:
     """Return `k` new float64 centres, chosen as `init` says."""
     if callable(init):
-        return given_centres(init(rows.matrix, k, random_state=stream), rows, k)
+        return given_centres(init(rows.matrix, k, random_state=stream), rows.d, k)
     if not isinstance(init, str):
-        return given_centres(init, rows, k)
+        return given_centres(init, rows.d, k)
     if init == "k-means++":
         return rows.dense(_plusplus(rows, weights, k, stream, None, may_copy=True))
     if weights is not None and np.count_nonzero(weights) < k:
@@ -105,9 +105,9 @@ def starting_centres(init: Init, rows: Rows, weights: Floats | None, k: int, str
     return rows.dense(stream.choice(rows.n, size=k, replace=False, p=probabilities(rows.n, weights)))
 
 
-def given_centres(centres: Data, rows: Rows, k: int) -> Floats:
+def given_centres(centres: Data, d: int, k: int) -> Floats:
     given = check_rows(centres, name="init")
-    if (given.n, given.d) != (k, rows.d):
-        raise ValueError(f"init has shape {(given.n, given.d)}, but {k} centres for X need {(k, rows.d)}.")
+    if (given.n, given.d) != (k, d):
+        raise ValueError(f"init has shape {(given.n, given.d)}, but {k} centres for X need {(k, d)}.")
     check_squares(given, name="init")
     return given.dense(np.arange(k))

@@ -111,13 +111,9 @@ cdef class ClusterSums(Arena):
         simd.accumulate(self.view, ids, clusters, weights, count, sums)
 
     def means(self, double[:, ::1] out):
-        """Write each cluster's mean, and return how many clusters have no weight. Theirs is zero."""
-        cdef Index j, empty = 0
+        """Write each cluster's mean, or zero if it has no weight."""
         self.out = out
         parallel(mean_task, <void*>self, self.k, threads_for(self.k * self.sum_size * (1 + self.n_stripes) / 2))
-        for j in range(self.k):
-            empty += self.cluster_weights[j] == 0
-        return empty
 
     cdef void mean(self, Index cluster) noexcept nogil:
         cdef double* out = &self.out[cluster, 0]

@@ -31,15 +31,21 @@ class TieBreaker:
         self.close = np.zeros(rows.n, bool)
         search.watch_ties(self.close)
 
-    def apply(self, centres: Floats, labels: Labels, ids: Indices | None = None) -> None:
-        """Change in place the `labels` of the rows `ids` (or of all), each to a centre just as near."""
+    def apply(
+        self, centres: Floats, labels: Labels, ids: Indices | None = None, first: int = 0, total: int | None = None
+    ) -> None:
+        """Change in place the `labels` of the rows `ids` (or of all), each to a centre just as near.
+
+        If scikit-learn would label them along with others, they are those from `first` on among `total`.
+        """
         self.search.watch_ties(None)
+        total = total or len(labels)
         places = (self.close if ids is None else self.close[ids]).nonzero()[0]
         if not len(places) or centres.size > _MOST_VALUES:
             return
         tied = places if ids is None else ids[places]
-        with one_blas_thread if min(_CHUNK, len(labels)) * centres.size > _ONE_THREAD else nullcontext():
-            picks = self._picks(tied, places, len(labels), centres)
+        with one_blas_thread if min(_CHUNK, total) * centres.size > _ONE_THREAD else nullcontext():
+            picks = self._picks(tied, first + places, total, centres)
         ours, theirs = np.empty((2, len(tied)))
         self.search.inertia(labels[places], None, tied, ours)
         self.search.inertia(picks, None, tied, theirs)

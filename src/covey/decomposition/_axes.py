@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 from numpy.random import RandomState
 
 from covey._core._rows import Rows
@@ -21,7 +20,6 @@ _RESIDUAL = 1e-12
 _WIDEST_SPAN = 1e7  # of the eigenvalues of products, beyond which the least has under nine digits
 _WORTH_SINGLE = 2e9  # multiplications
 _SINGLE_ERROR = 2.2e-7  # the typical share that a float32 sum of 256 terms is off
-_VALUES_AT_ONCE = 1 << 22
 
 
 class Axes(NamedTuple):
@@ -38,16 +36,16 @@ def exact_axes(data: Centred, count: Count, *, by_squares: bool) -> Axes:
         axes = None if by_squares or _gram_is_cheaper(data) else _by_products(data, count)
         if axes:
             return axes
-    wide = data.n < data.d
+    wide = data.wide
     if _suits_single(data) and (axes := _in_single(data, count)):
         return axes
     gram = data.gram(of_rows=wide)
     axes = _of_gram(gram, count, rank=data.n - 1)
     if not _keeps_digits(axes, data):
         if not data.rows.sparse and (wide or not by_squares):
-            return _by_svd(data, count)
+            return _of_root(data.triangle(), count)
         if not wide and _has_unequal_units(gram):
-            return _of_root(_root_of(gram), count)
+            return _of_root(root_of(gram), count)
     return _from_left(data, axes) if wide else axes
 
 
@@ -112,7 +110,7 @@ def _has_unequal_units(gram: Floats) -> bool:
     return bool(spreads.max() > 100 * _WIDEST_SPAN * spreads[spreads > 0].min(initial=math.inf))
 
 
-def _root_of(gram: Floats) -> Floats:
+def root_of(gram: Floats) -> Floats:
     """Return R with R.T @ R = gram, by way of the correlations, so that each column keeps its digits."""
     sizes = np.sqrt(np.maximum(gram.diagonal(), 0))
     units = np.where(sizes > 0, sizes, 1)
@@ -125,18 +123,6 @@ def _of_root(root: Floats, count: Count) -> Axes:
     with blas_threads_for(root.shape[1]):
         vectors, values, _ = np.linalg.svd(root.T[order], full_matrices=False)
     return _cut(values**2, vectors[np.argsort(order)].T, count)
-
-
-def _by_svd(data: Centred, count: Count) -> Axes:
-    """Reduce tall rows to a triangle, some at a time, and decompose that."""
-    X, size = data.rows.matrix, max(4 * data.d, _VALUES_AT_ONCE // data.d)
-    root = np.empty((0, data.d))
-    for first in range(0, data.n, size):
-        root = np.vstack([root, X[first : first + size] - data.mean])
-        if len(root) > data.d:
-            with blas_threads_for(data.d):
-                root = scipy.linalg.qr(root, mode="raw", check_finite=False)[1]
-    return _of_root(root, count)
 
 
 def _from_left(data: Centred, left: Axes) -> Axes:
@@ -160,7 +146,7 @@ def completed(vectors: Floats, rank: int) -> Floats:
 
 def _by_products(data: Centred, k: int) -> Axes | None:
     """Find the axes of sparse rows without forming their products, on the shorter side."""
-    wide, side = data.n < data.d, min(data.n, data.d)
+    wide, side = data.wide, data.n if data.wide else data.d
     inner, outer = (data.transposed_times, data.times) if wide else (data.times, data.transposed_times)
     found = _leading(lambda right: outer(inner(right)), side, k, _RESIDUAL, most_rows=4000 + 4 * side)
     if not found.converged:
@@ -171,7 +157,7 @@ def _by_products(data: Centred, k: int) -> Axes | None:
 
 def sketched_axes(data: Centred, k: int, size: int, steps: int, stream: RandomState) -> Axes:
     """Return the axes that `steps` powers of `size` random directions give."""
-    wide, side = data.n < data.d, min(data.n, data.d)
+    wide, side = data.wide, data.n if data.wide else data.d
     inner, outer = (data.transposed_times, data.times) if wide else (data.times, data.transposed_times)
     start, found = random_start(stream, side, size), None
     if side < 4 * steps * size:  # then forming the products costs less than the steps

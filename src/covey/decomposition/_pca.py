@@ -126,10 +126,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return self._project(rows) if scores is None else (scores / self._units()).astype(rows.dtype)
 
     def _fit(self, X: Data, y: Data) -> tuple[Rows, Floats | None]:
-        rows = check_rows(X, self, reset=True, scan=False)
-        task = begin_fit(self, X, y, None)
+        data = self._centred(X)
+        rows, task = data.given, begin_fit(self, X, y, None)
         self._fit_svd_solver = solver = self._solver_for(rows)
-        count, data, side = self._count_for(rows), Centred(rows), min(rows.n, rows.d)
+        count, side = self._count_for(rows), min(rows.n, rows.d)
         if solver == "randomized":
             assert isinstance(count, int)
             with random_stream(self.random_state) as stream:
@@ -144,6 +144,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self._describe(data, axes._replace(vectors=axes.vectors * signs[:, None]))
         task.end(dict)
         return rows, None if axes.scores is None else axes.scores * signs
+
+    def _centred(self, X: Data) -> Centred:
+        return Centred(check_rows(X, self, reset=True, scan=False))
 
     def _solver_for(self, rows: Rows) -> str:
         wanted, solver = self.n_components, self.svd_solver

@@ -35,6 +35,8 @@ cdef class Bagging(Arena):
     cdef bint bootstrap, weighted
     cdef const double[::1] weights, ends
     cdef Hat* hats
+    cdef const double[::1] held
+    cdef bint renumbers
 
     cdef Bag* draw(self, uint32_t seed, int worker) noexcept nogil
     cdef void draw_weighted(self, Hat* hat) noexcept nogil

@@ -194,6 +194,8 @@ cdef class Bagging(Arena):
                 hat.bag.rows[i] = below(stream, self.n)
         else:
             without_replacement(stream, self.n, self.size, hat.bag.rows, hat.bag.marks)
+        for i in range(self.size if self.renumbers else 0):
+            hat.bag.rows[i] = first_above(&self.held[0], self.held.shape[0], hat.bag.rows[i] - 0.5)
         return &hat.bag
 
     cdef void draw_weighted(self, Hat* hat) noexcept nogil:
@@ -213,6 +215,10 @@ cdef class Bagging(Arena):
                 total += self.weights[i] * (hat.bag.marks[i] == 0)
                 hat.ends[i] = total
         unmark(hat.bag.marks, hat.bag.rows, self.size)
+
+    def renumber(self, held):
+        """From now on, give each row's place among the sorted rows `held`, which must include all that are drawn."""
+        self.held, self.renumbers = held.astype(np.float64), True
 
     def for_seed(self, uint32_t seed):
         """Return the seed of the tree's splits, its columns and its rows."""

@@ -28,6 +28,7 @@ from covey.ensemble._sklearn_trees import blank_tree, sklearn_tree
 _USUAL_SAMPLE = 256
 _MOST = 2**31 - 1  # rows, columns or seeds
 _MOST_NODES = 2**29
+_DRAWS_AT_ONCE = 1 << 18
 
 
 @public
@@ -129,19 +130,28 @@ class IsolationForest(Detector):
         if not (self.warm_start and hasattr(self, "_nodes")):
             self._batches, self._derived = [], {}
         with JobLimit(self.n_jobs):
-            rows = check_rows(X, self, reset=True, allow_nan=True, allow_infinity=True, sparse="csc")
+            rows, n, weights = self._training_rows(X, sample_weight)
             task = begin_fit(self, X, y, sample_weight)
-            self._add_trees(rows, self._draws_for(rows.d if rows.sparse else rows.n, sample_weight))
+            self._add_trees(rows, self._draws_for(n, weights))
             self._derived = {"trees": self._derived.get("trees", [])}
-            if isinstance(self.contamination, str):
-                self.offset_ = -0.5
-            else:
-                self.offset_ = offset_for(self.score_samples(X if rows.sparse else rows), self.contamination)
+            self.offset_ = -0.5 if isinstance(self.contamination, str) else self._offset(X, rows, self.contamination)
         task.end(dict)
         return self
 
-    def _draws_for(self, n: int, sample_weight: Data) -> dict[str, Any]:
-        d, weights, share = self.n_features_in_, check_weights(sample_weight, n), self.max_features
+    def _training_rows(self, X: Data, sample_weight: Data) -> tuple[Any, int, Floats | None]:
+        """The rows as `_grow` and `_offset` take them, their number, and their weights."""
+        rows = check_rows(X, self, reset=True, allow_nan=True, allow_infinity=True, sparse="csc")
+        n = rows.d if rows.sparse else rows.n
+        return rows, n, check_weights(sample_weight, n)
+
+    def _grow(self, rows: Rows, draws: dict[str, Any], seeds: NDArray[np.uint32]) -> NDArray[np.void]:
+        return grown(rows, draws, seeds)
+
+    def _offset(self, X: Data, rows: Rows, contamination: float) -> float:
+        return offset_for(self.score_samples(X if rows.sparse else rows), contamination)
+
+    def _draws_for(self, n: int, weights: Floats | None) -> dict[str, Any]:
+        d, share = self.n_features_in_, self.max_features
         if max(n, d) > _MOST:
             raise ValueError(f"A forest learns from at most {_MOST:,} rows and columns; X has {n:,} and {d:,}.")
         if self._batches and d != self._batches[0]["d"]:
@@ -175,13 +185,14 @@ class IsolationForest(Detector):
                 f"warm_start cannot take trees away: there are {old}, and n_estimators is {self.n_estimators}."
             )
         with random_stream(self.random_state) as stream:
-            if not isinstance(self.random_state, Integral):
-                stream.random_sample(draws["n"])  # scikit-learn spends these on targets that its trees ignore
+            # scikit-learn spends a draw for each row on targets that its trees ignore.
+            for left in range(0 if isinstance(self.random_state, Integral) else draws["n"], 0, -_DRAWS_AT_ONCE):
+                stream.random_sample(min(left, _DRAWS_AT_ONCE))
             if self.n_estimators == old:
                 warn(f"With warm_start, no tree is added unless n_estimators is raised above {old}.", UserWarning)
                 return
             seeds = stream.randint(_MOST, size=self.n_estimators)[old:].astype(np.uint32)
-        nodes = grow_trees(rows, Bagging(**draws, n_trees=len(seeds)), seeds, _depth_for(draws["size"]))
+        nodes = self._grow(rows, draws, seeds)
         self._nodes = np.concatenate([self._nodes, nodes]) if old else nodes
         self._batches = [*self._batches, draws | {"seeds": seeds}]
         if len(self._nodes) > _MOST_NODES:
@@ -264,6 +275,16 @@ class IsolationForest(Detector):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+
+def grown(
+    rows: Rows, draws: dict[str, Any], seeds: NDArray[np.uint32], held: Indices | None = None
+) -> NDArray[np.void]:
+    """Return the nodes of a tree for each seed. With `held`, the rows are only those, in order."""
+    bagging = Bagging(**draws, n_trees=len(seeds))
+    if held is not None:
+        bagging.renumber(held)
+    return grow_trees(rows, bagging, seeds, _depth_for(draws["size"]))
 
 
 def _depth_for(size: int) -> int:

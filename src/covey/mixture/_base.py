@@ -105,10 +105,7 @@ class BaseMixture(DensityMixin, Estimator, ABC):
         return self.predict(rows)
 
     def _fit(self, X: Data, y: Data, sample_weight: Data) -> Rows:
-        rows = check_rows(X, self, reset=True, sparse=None)
-        weights = check_weights(sample_weight, rows.n)
-        self._check_training(rows, weights)
-        sample = Sample(rows, weights, self.n_components, self.covariance_type, self.reg_covar)
+        sample = self._sample(X, sample_weight)
         common = self._prepare(sample)
         resuming = self.warm_start and hasattr(self, "converged_")
         task = begin_fit(self, X, y, sample_weight, 1 if resuming else self.n_init)
@@ -118,15 +115,22 @@ class BaseMixture(DensityMixin, Estimator, ABC):
                 f"The best start had not converged after max_iter={self.max_iter} iterations. Raise max_iter or tol.",
                 ConvergenceWarning,
             )
-        self._store(self._attributes(best), common, rows.dtype)
+        self._store(self._attributes(best), common, sample.rows.dtype)
         task.end(dict)
-        return rows
+        return sample.rows
 
-    def _check_training(self, rows: Rows, weights: Floats | None) -> None:
+    def _sample(self, X: Data, sample_weight: Data) -> Sample:
+        rows = check_rows(X, self, reset=True, sparse=None)
+        weights = check_weights(sample_weight, rows.n)
+        self._check_training(rows, weights, rows.n if weights is None else int(np.count_nonzero(weights)))
+        total = float(rows.n if weights is None else weights.sum())
+        return Sample(rows, weights, self.n_components, self.covariance_type, self.reg_covar, total)
+
+    def _check_training(self, rows: Any, weights: Floats | None, n_weighted: int) -> None:
         k = self.n_components
         check_enough_rows(rows, max(2, k), f"a mixture of n_components={k}")
-        if weights is not None and np.count_nonzero(weights) < k:
-            raise ValueError(f"sample_weight leaves {np.count_nonzero(weights)} rows, too few for n_components={k}.")
+        if n_weighted < k:
+            raise ValueError(f"sample_weight leaves {n_weighted} rows, too few for n_components={k}.")
         check_squares(rows, weights)
         require_memory(
             _COPIES_OF_COVARIANCES * 8 * int(k) * rows.d ** (2 if self.covariance_type in MATRICES else 1),

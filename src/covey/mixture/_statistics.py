@@ -1,16 +1,17 @@
 """From responsibilities to what a mixture learns from: each component's weight, mean and covariance."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
 
 from covey._core._rows import Rows
-from covey._core.arrays import Floats, Indices
+from covey._core.arrays import Floats
 from covey._core.random import probabilities
 from covey._linalg._gaussians import GaussianSet
-from covey._linalg._scatter import GivenScatter, Scatter, mean_and_scatter
+from covey._linalg._scatter import GivenScatter, centred_sums, mean_and_scatter
 from covey.cluster import kmeans_plusplus
 from covey.cluster._kmeans import unrounded_kmeans
 from covey.mixture._covariances import MATRICES
@@ -31,12 +32,21 @@ class Statistics(NamedTuple):
     entropy: float = 0.0  # their total
 
 
-class Sample:
-    """The rows of one fit, summed as a covariance type needs."""
+SumsAbout = Callable[[Floats], Floats]  # given pivots, returns the raw sums of the rows
 
-    def __init__(self, rows: Rows, weights: Floats | None, k: int, kind: str, reg_covar: float) -> None:
-        self.rows, self.weights, self.k, self.kind, self.reg_covar = rows, weights, k, kind, reg_covar
-        self.total = float(rows.n if weights is None else weights.sum())
+
+class Sample:
+    """The rows of one fit, summed as a covariance type needs. Only `overall` and the last four methods read them."""
+
+    def __init__(self, rows: Any, weights: Floats | None, k: int, kind: str, reg_covar: float, total: float) -> None:
+        self.rows, self.weights, self.k, self.kind, self.reg_covar, self.total = (
+            rows,
+            weights,
+            k,
+            kind,
+            reg_covar,
+            total,
+        )
         self._guard = _GUARD * min(1.0, self.total / rows.n)
         self._order = "products" if kind in MATRICES else "squares"
         self._by_difference = kind == "tied"  # whether the scatter within is found as the total less that between
@@ -50,28 +60,18 @@ class Sample:
 
     def start(self, method: str, stream: RandomState) -> Statistics:
         """Return the statistics of the responsibilities that `init_params` stands for."""
-        n, k, weights = self.rows.n, self.k, self.weights
         if method == "kmeans":
-            clusters = unrounded_kmeans(self.rows, weights, k, stream)
-            scatter = GivenScatter(self.rows, weights, self._order, k, clusters.labels)
-            return self._finish(*self._centred(scatter, clusters.centres)[1:])
+            return self._finish(*self._centred(*self._sums_by_cluster(stream), self._order)[1:])
         if method == "random":
-            return self._random_start(stream)
-        if method == "k-means++":
-            return self._one_row_each(
-                kmeans_plusplus(self.rows.matrix, k, sample_weight=weights, random_state=stream)[1]
-            )
-        chances = None if weights is None else probabilities(n, weights)
-        return self._one_row_each(stream.choice(n, k, replace=False, p=chances))
+            pivots = np.tile(self.overall[0], (self.k, 1))
+            return self._finish(*centred_sums(self._sums_at_random(pivots, stream), pivots, self._order)[:3])
+        return self._one_row_each(*self._draw_rows(method, stream))
 
     def step(self, gaussians: GaussianSet, means: Floats) -> Statistics:
         """Return the statistics of the responsibilities under `gaussians`, which have these means."""
-        order = "means" if self._by_difference else self._order
-        if order not in self._passes:
-            self._passes[order] = Expectation(self.rows, self.weights, order, gaussians)
-        expected = self._shares
-        self._passes[order].use(gaussians, np.log2(_NEGLIGIBLE * expected))
-        sums, counts, means, scatters = self._centred(self._passes[order], means)
+        order, expected = "means" if self._by_difference else self._order, self._shares
+        sums_about = self._sums_under(gaussians, np.log2(_NEGLIGIBLE * expected), order)
+        sums, counts, means, scatters = self._centred(sums_about, means, order)
         self._shares = (counts + self._guard) / self.total
         if (self._shares < _STEEPEST_FALL * expected).any():
             self._shares = np.minimum(self._shares, expected)
@@ -84,10 +84,10 @@ class Sample:
                 return self.step(gaussians, means)
         return Statistics(*self._finish(counts, means, scatters)[:3], sums[0] / self.total, sums[1])
 
-    def _centred(self, scatter: Scatter, pivots: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    def _centred(self, sums_about: SumsAbout, pivots: Floats, order: str) -> tuple[Floats, Floats, Floats, Floats]:
         for _ in range(3):  # again if a mean lies far from its pivot, for its new spread
-            sums = scatter.sums_about(pivots)
-            counts, pivots, scatters, precise = scatter.centred(sums, self.reg_covar)
+            sums = sums_about(pivots)
+            counts, pivots, scatters, precise = centred_sums(sums, pivots, order, self.reg_covar)
             if precise:
                 break
         return sums, counts, pivots, scatters
@@ -96,19 +96,8 @@ class Sample:
         mean, scatter = self.overall
         return scatter - _gram((means - mean) * np.sqrt(counts)[:, None])
 
-    def _random_start(self, stream: RandomState) -> Statistics:
-        pivots, size, sums = np.tile(self.overall[0], (self.k, 1)), _SHARES_AT_ONCE // self.k + 1, np.zeros(1)
-        for first in range(0, self.rows.n, size):
-            rows = Rows(self.rows.matrix[first : first + size], False)
-            weights = None if self.weights is None else self.weights[first : first + size]
-            shares = stream.random_sample((rows.n, self.k))
-            shares /= np.einsum("ik->i", shares)[:, None]
-            scatter = GivenScatter(rows, weights, self._order, self.k, shares)
-            sums = sums + scatter.sums_about(pivots)
-        return self._finish(*scatter.centred(sums)[:3])
-
-    def _one_row_each(self, ids: Indices) -> Statistics:
-        means, d = self.rows.dense(ids.astype(np.intp)), self.rows.d
+    def _one_row_each(self, means: Floats, lightest: float) -> Statistics:
+        d = self.rows.d
         if self.kind != "tied":
             return self._finish(
                 np.ones(self.k), means, np.zeros((self.k, d, d) if self.kind == "full" else (self.k, d))
@@ -117,7 +106,7 @@ class Sample:
         mean, scatter = self.overall
         origin = np.where(self.total * mean**2 > 2.0**36 * (scatter.diagonal() + self.reg_covar), mean, 0)
         products = scatter + self.total * _gram((mean - origin)[None])
-        if self.weights is None or self.weights[ids].min() >= 1:
+        if lightest >= 1:
             products -= _gram(means - origin)
         return self._finish(np.ones(self.k), means, products[None])
 
@@ -134,6 +123,41 @@ class Sample:
         variances = np.einsum("...ii->...i", covariances) if self.kind in MATRICES else covariances
         variances += self.reg_covar
         return Statistics(guarded, means - drift, covariances.mean(axis=1) if self.kind == "spherical" else covariances)
+
+    def _sums_under(self, gaussians: GaussianSet, cutoffs: Floats, order: str) -> SumsAbout:
+        if order not in self._passes:
+            self._passes[order] = Expectation(self.rows, self.weights, order, gaussians)
+        self._passes[order].use(gaussians, cutoffs)
+        return self._passes[order].sums_about
+
+    def _sums_by_cluster(self, stream: RandomState) -> tuple[SumsAbout, Floats]:
+        """For the clusters of k-means, and their centres."""
+        clusters = unrounded_kmeans(self.rows, self.weights, self.k, stream)
+        return GivenScatter(self.rows, self.weights, self._order, self.k, clusters.labels).sums_about, clusters.centres
+
+    def _sums_at_random(self, pivots: Floats, stream: RandomState) -> Floats:
+        return random_sums(self.rows, self.weights, self._order, pivots, stream)
+
+    def _draw_rows(self, method: str, stream: RandomState) -> tuple[Floats, float]:
+        """A row for each component, and the least of their weights."""
+        n, k, weights = self.rows.n, self.k, self.weights
+        if method == "k-means++":
+            ids = kmeans_plusplus(self.rows.matrix, k, sample_weight=weights, random_state=stream)[1]
+        else:
+            ids = stream.choice(n, k, replace=False, p=None if weights is None else probabilities(n, weights))
+        return self.rows.dense(ids.astype(np.intp)), 1 if weights is None else weights[ids].min()
+
+
+def random_sums(rows: Rows, weights: Floats | None, order: str, pivots: Floats, stream: RandomState) -> Floats:
+    """Return the raw sums under random responsibilities."""
+    k, size, sums = len(pivots), _SHARES_AT_ONCE // len(pivots) + 1, np.zeros(1)
+    for first in range(0, rows.n, size):
+        part = rows.between(first, first + size)
+        shares = stream.random_sample((part.n, k))
+        shares /= np.einsum("ik->i", shares)[:, None]
+        own = None if weights is None else weights[first : first + size]
+        sums = sums + GivenScatter(part, own, order, k, shares).sums_about(pivots)
+    return sums
 
 
 def _gram(rows: Floats) -> Floats:
