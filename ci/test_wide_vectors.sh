@@ -14,5 +14,5 @@ if [ "$(python -c 'from covey._simd._dispatch import supported; print(supported(
   cp "$folder/build/src/covey/_dispatch.abi3.so" "$folder/covey/_simd"
   # Emulation is slow, so this takes the tests that hold each kernel to its definition.
   COVEY_SIMD=emulated PYTHONPATH=$folder python -m pytest -q --ignore tests/contract --ignore tests/distributed \
-    -k "definition or awkward or float32"
+    -k "definition or awkward or float32 or same_answer"
 fi

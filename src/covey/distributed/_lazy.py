@@ -50,8 +50,8 @@ def lazily(method: Callable[[Data], Any], X: Data) -> Data:
 def snapshot(model: Any) -> Any:
     """A copy to send to workers. A fit replaces a model's arrays and never writes into them, so it can be shallow."""
     model = copy.copy(model)
-    if hasattr(model, "set_callbacks"):
-        model.set_callbacks()
+    for name in [name for name in vars(model) if name.startswith("_") and "callback" in name]:
+        delattr(model, name)  # a fit's listeners stay here
     if hasattr(model, "steps"):
         model.steps = [(name, snapshot(step)) for name, step in model.steps]
     return model
