@@ -212,7 +212,7 @@ def test_what_cannot_work_is_refused():
         AgglomerativeClustering(linkage="complete").fit(np.arange(1e6)[:, None])
     for options, cause in [
         ({"n_clusters": 11}, "n_clusters=11"),
-        ({"distance_threshold": 1}, "Exactly one"),
+        ({"distance_threshold": 1}, "set the other to None"),
         ({"metric": "l1"}, "Ward"),
         ({"connectivity": sp.eye(9)}, "connectivity has shape"),
         ({"linkage": "single", "metric": "precomputed"}, "square"),

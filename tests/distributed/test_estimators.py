@@ -250,12 +250,12 @@ def test_dbscan_on_a_sphere_and_the_metrics_that_it_refuses():
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
-def test_any_estimator_answers_lazily(name):
-    model, new = clone(ESTIMATORS[name]).fit(X[:300]), X[300:400]
+def test_any_estimator_answers_lazily_from_several_threads(name):
+    model, new = clone(ESTIMATORS[name]).fit(X[:300]), X[300:700]
     methods = [getattr(model, method) for method in LAZY[:3] if hasattr(model, method)]
     lazy = [lazily(method, da.from_array(new, chunks=(60, 3))) for method in methods]
     assert_equal_to_rounding(
-        dask.compute(*lazy), [method(new) for method in methods], rtol=1e-5 if name == "TSNE" else 1e-12
+        dask.compute(*lazy, scheduler="threads", num_workers=4), [method(new) for method in methods], rtol=1e-5 if name == "TSNE" else 1e-12
     )
 
 
@@ -268,3 +268,5 @@ def test_pipelines_answer_lazily_and_column_names_are_checked():
         lazily(pipeline.predict, X)
     with pytest.raises(TypeError, match="an entry for each row"):
         lazily(clone(ESTIMATORS["NearestNeighbors"]).fit(X).kneighbors, uneven(X))
+    with pytest.raises(TypeError, match="fitted estimator"):
+        lazily(pipeline.fit_predict, frame(X))

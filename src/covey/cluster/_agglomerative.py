@@ -127,8 +127,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         return self
 
     def _check_combination(self) -> None:
-        if (self.n_clusters is None) == (self.distance_threshold is None):
-            raise ValueError("Exactly one of n_clusters and distance_threshold must be None.")
+        if [self.n_clusters, self.distance_threshold].count(None) != 1:
+            raise ValueError("Cut the tree by n_clusters or by distance_threshold, and set the other to None.")
         if self.distance_threshold is not None and not self.compute_full_tree:
             raise ValueError("distance_threshold needs the whole tree, so compute_full_tree cannot be False.")
         if self.linkage == "ward" and self.metric not in ("euclidean", "l2"):

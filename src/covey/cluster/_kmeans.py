@@ -115,7 +115,9 @@ class KMeans(BaseKMeans):
         rows = check_rows(X, self, reset=True)
         given_weights = check_weights(sample_weight, rows.n)
         rows, weights = as_clustered(rows, given_weights, self._spherical)
-        best, task = self._solve(rows, weights, weights is None or bool(weights.any()), (X, y, sample_weight))
+        if weights is not given_weights:
+            require_a_direction(np.count_nonzero(np.asarray(weights)))
+        best, task = self._solve(rows, weights, X, y, sample_weight)
         if weights is not given_weights:
             best.labels[rows.factors == 0] = 0
             best.inertia += weight_of_zero_rows(rows, given_weights)
@@ -124,18 +126,14 @@ class KMeans(BaseKMeans):
         task.end(dict)
         return self
 
-    def _solve(
-        self, rows: Any, weights: Floats | None, any_weight: bool, given: tuple[Data, ...]
-    ) -> tuple[Solution, Task]:
-        """The hooks of `_best_run` decide what the rows may be. `given` is what `fit` was passed."""
-        if not any_weight:
-            raise ValueError("With metric='cosine', X needs a row that is not all zeros and has weight.")
+    def _solve(self, rows: Any, weights: Floats | None, X: Data, y: Data, sample_weight: Data) -> tuple[Solution, Task]:
+        """The hooks of `_best_run` decide what the rows may be. Callbacks are shown the other three."""
         self._check_training(rows, weights)
         if self.algorithm == "elkan" and self.n_clusters == 1:
             warn("With one cluster, algorithm='elkan' has no distances to skip.", RuntimeWarning)
         n_starts = self._count_starts(when_random=10)
 
-        task = begin_fit(self, given[0], given[1], given[2], n_starts)
+        task = begin_fit(self, X, y, sample_weight, n_starts)
         return self._best_run(rows, weights, n_starts, task, rows.dtype), task
 
     @property
@@ -224,6 +222,11 @@ def as_clustered(rows: Rows, weights: Floats | None, spherical: bool) -> tuple[R
     """Return the rows and weights that Lloyd's algorithm is to see."""
     rows = rows.in_row_order()
     return (unit := rows.unit(), _without_zero_rows(unit, weights)) if spherical else (rows, weights)
+
+
+def require_a_direction(n_counted: Any) -> None:
+    if not n_counted:
+        raise ValueError("With metric='cosine', X needs a row that is not all zeros and has weight.")
 
 
 def warn_of_empty_clusters(found: int, k: int) -> None:

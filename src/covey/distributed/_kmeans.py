@@ -9,7 +9,7 @@ from covey import cluster
 from covey._core.arrays import Data, Floats
 from covey._core.base import fit_method, public
 from covey._linalg._moments import column_moments
-from covey.cluster._kmeans import as_clustered, warn_of_empty_clusters, weight_of_zero_rows
+from covey.cluster._kmeans import as_clustered, require_a_direction, warn_of_empty_clusters, weight_of_zero_rows
 from covey.cluster._lloyd import Solution, unit_centres
 from covey.cluster._partition import Partition
 from covey.cluster._seeding import given_centres
@@ -45,7 +45,8 @@ class KMeans(LazyPredict, LazyTransform, cluster.KMeans):
         blocks = Blocks(X, self, sample_weight)
         idle, counted = blocks.reduce(_zero_rows, np.add) if self._spherical else (0.0, blocks.n_weighted)
         blocks.largest, blocks.n_weighted = 1.0 if self._spherical else blocks.largest, int(counted)
-        best, task = self._solve(blocks, None, counted > 0, (X, y, sample_weight))
+        require_a_direction(counted)
+        best, task = self._solve(blocks, None, X, y, sample_weight)
         best.inertia += idle
         warn_of_empty_clusters(len(np.unique(best.centres, axis=0)), self.n_clusters)
         self.__dict__.update(best.attributes())

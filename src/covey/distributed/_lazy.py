@@ -35,7 +35,7 @@ def lazily(method: Callable[[Data], Any], X: Data) -> Data:
     """
     if not is_dask(X):
         raise TypeError(f"X must be a Dask array or data frame; it is a {type(X).__name__}.")
-    if not hasattr(method, "__self__"):
+    if not hasattr(method, "__self__") or "fit" in method.__name__.split("_"):
         raise TypeError(f"method must be that of a fitted estimator, such as model.predict; it is {method!r}.")
     method = getattr(snapshot(method.__self__), method.__name__)
     empty = _empty_answer(method, X)
@@ -81,7 +81,7 @@ def _from_frame(X: Data, job: Any, empty: Any) -> Data:
 
 
 def _answer(block: Data, job: Any, empty: Any) -> Any:
-    return np.asarray(within(job, block)) if block.shape[0] else empty
+    return np.asarray(within(job, block), empty.dtype) if block.shape[0] else empty
 
 
 class LazyAnswers:

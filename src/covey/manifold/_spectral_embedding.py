@@ -153,7 +153,7 @@ class SpectralEmbedding(Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = self.affinity in ("precomputed", "precomputed_nearest_neighbors")
+        tags.input_tags.pairwise = str(self.affinity).startswith("precomputed")
         return tags
 
 
