@@ -255,7 +255,9 @@ def test_any_estimator_answers_lazily_from_several_threads(name):
     methods = [getattr(model, method) for method in LAZY[:3] if hasattr(model, method)]
     lazy = [lazily(method, da.from_array(new, chunks=(60, 3))) for method in methods]
     assert_equal_to_rounding(
-        dask.compute(*lazy, scheduler="threads", num_workers=4), [method(new) for method in methods], rtol=1e-5 if name == "TSNE" else 1e-12
+        dask.compute(*lazy, scheduler="threads", num_workers=4),
+        [method(new) for method in methods],
+        rtol=1e-5 if name == "TSNE" else 1e-12,
     )
 
 
