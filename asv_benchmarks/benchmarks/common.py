@@ -9,25 +9,14 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.datasets import load_iris, load_sample_image
 
+from covey._switching.patch import counterparts
+
 PEER = "aoclda"  # AMD's AOCL, the fastest other k-means that we know of
 LIBRARIES = ["covey", "sklearn", *([PEER] if importlib.util.find_spec(PEER) else [])]
 
 # Loaded here, once, so that each benchmark's forked process starts with them.
 importlib.import_module("covey.selection")
-for module in (
-    "cluster",
-    "covariance",
-    "decomposition",
-    "ensemble",
-    "manifold",
-    "metrics",
-    "mixture",
-    "neighbors",
-    "semi_supervised",
-    "svm",
-):
-    for library in "covey", "sklearn":
-        importlib.import_module(f"{library}.{module}")
+counterparts()
 
 
 def overlapping_groups(n, d, dtype):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from covey._core._rows import Rows
-from covey._core.arrays import Data, Floats, Indices
+from covey._core.arrays import Data, Floats, Indices, Labels
 from covey._core.memory import require_memory
 from covey._core.validation import check_rows, check_squares
 from covey._spatial._centres import CentreSearch
@@ -48,6 +48,15 @@ def checked_centres(centres: Data, rows: Rows, name: str) -> Floats:
     check_squares(given, name=name)
     check_squares(rows)
     return np.ascontiguousarray(given.matrix.toarray() if given.sparse else given.matrix, np.float64)
+
+
+def labels_and_squares(rows: Rows, centres: Floats, labels: Labels | None = None) -> tuple[Labels, Floats]:
+    """Return each row's centre, the nearest unless `labels` are given, and its squared distance from that."""
+    search, squares = centre_search(rows, len(centres)), np.empty(rows.n)
+    search.set_centres(centres)
+    labels = search.labels() if labels is None else labels
+    search.inertia(labels, each=squares)
+    return labels, squares
 
 
 def nearest_centres(rows: Rows, centres: Floats, radius: float = math.inf) -> Indices:

@@ -9,7 +9,7 @@ from covey._core.arrays import Floats
 from covey._core.base import public
 from covey._core.params import NONE, Constraint, estimator_with
 from covey._core.random import Seed
-from covey._spatial.centres import centre_search, checked_centres
+from covey._spatial.centres import checked_centres, labels_and_squares
 from covey.anomaly._base import ModelDetector
 from covey.cluster import KMeans
 
@@ -71,7 +71,4 @@ class CentroidDetector(ModelDetector):
         if isinstance(model, KMeans) and model.metric == "cosine":
             return -model.transform(rows).min(axis=1)
         centres = checked_centres(model.cluster_centers_, rows, "cluster_centers_")
-        search, squares = centre_search(rows, len(centres)), np.empty(rows.n)
-        search.set_centres(centres)
-        search.inertia(search.labels(), each=squares)
-        return -np.sqrt(squares)
+        return -np.sqrt(labels_and_squares(rows, centres)[1])

@@ -11,10 +11,11 @@ from covey._core.base import public
 from covey._core.progress import UNHEARD
 from covey._linalg._gaussians import GaussianSet
 from covey._linalg._scatter import GivenScatter
+from covey._spatial.centres import labels_and_squares
 from covey.distributed._blocks import Block, Blocks
 from covey.distributed._kmeans import KMeans
 from covey.distributed._lazy import LazyPredict, LazyScores, snapshot
-from covey.distributed._seeding import draw_rows, nearest, next_seed, parallel_seeds
+from covey.distributed._seeding import draw_rows, next_seed, parallel_seeds
 from covey.distributed._tasks import is_dask
 from covey.mixture._em import Expectation
 from covey.mixture._statistics import Sample, SumsAbout, random_sums
@@ -90,7 +91,8 @@ def _expect(block: Block, order: str, gaussians: GaussianSet, cutoffs: Floats, p
 
 def _sum_clusters(block: Block, order: str, centres: Floats, pivots: Floats) -> Floats:
     rows = block.rows
-    return GivenScatter(rows, block.weights, order, len(centres), nearest(rows, centres)[0]).sums_about(pivots)
+    labels = labels_and_squares(rows, centres)[0]
+    return GivenScatter(rows, block.weights, order, len(centres), labels).sums_about(pivots)
 
 
 def _sum_at_random(block: Block, order: str, pivots: Floats, seed: int) -> Floats:

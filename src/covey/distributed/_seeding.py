@@ -7,8 +7,8 @@ import numpy as np
 from numpy.random import RandomState
 
 from covey._core._rows import Rows
-from covey._core.arrays import Floats, Labels
-from covey._spatial.centres import centre_search
+from covey._core.arrays import Floats
+from covey._spatial.centres import labels_and_squares
 from covey.cluster._kmeans import as_clustered, unrounded_kmeans
 from covey.distributed._blocks import Block, Blocks
 
@@ -32,14 +32,6 @@ def next_seed(stream: RandomState) -> int:
     return int(stream.randint(2**31 - 1))
 
 
-def nearest(rows: Rows, centres: Floats) -> tuple[Labels, Floats]:
-    """Return each row's nearest centre, and its squared distance."""
-    search = centre_search(rows, len(centres))
-    search.set_centres(centres)
-    search.inertia(labels := search.labels(), each=(squares := np.empty(rows.n)))
-    return labels, squares
-
-
 def draw_rows(
     blocks: Blocks, count: int, stream: RandomState, spherical: bool, far_from: Floats | None = None
 ) -> Drawn:
@@ -51,7 +43,7 @@ def _draw(block: Block, count: int, seed: int, spherical: bool, far_from: Floats
     rows, weights = as_clustered(block.rows, block.weights, spherical)
     keys = block_stream(seed, block).standard_exponential(rows.n)
     with np.errstate(divide="ignore", over="ignore"):
-        for chances in weights, None if far_from is None else nearest(rows, far_from)[1]:
+        for chances in weights, None if far_from is None else labels_and_squares(rows, far_from)[1]:
             keys /= 1 if chances is None else chances
     ids = np.argpartition(keys, min(count, rows.n - 1))[:count]
     ids = ids[np.isfinite(keys[ids])]
@@ -82,4 +74,4 @@ def parallel_seeds(blocks: Blocks, k: int, stream: RandomState, spherical: bool)
 
 def _weights_near(block: Block, candidates: Floats, spherical: bool) -> Floats:
     rows, weights = as_clustered(block.rows, block.weights, spherical)
-    return np.bincount(nearest(rows, candidates)[0], weights, len(candidates)).astype(np.float64)
+    return np.bincount(labels_and_squares(rows, candidates)[0], weights, len(candidates)).astype(np.float64)

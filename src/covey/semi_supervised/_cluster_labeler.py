@@ -10,7 +10,7 @@ from covey._core.params import RANDOM_STATE, Constraint, check_params, integer, 
 from covey._core.progress import begin_fit
 from covey._core.random import Seed
 from covey._core.validation import check_rows
-from covey._spatial.centres import centre_search
+from covey._spatial.centres import labels_and_squares
 from covey.cluster import KMeans
 from covey.semi_supervised._labels import Targets, check_labels, room_for
 
@@ -75,9 +75,8 @@ class ClusterLabeler(Estimator):
         """Cluster the rows, and pick the representatives. `y` is not used."""
         rows = check_rows(X, self, reset=True)
         task, model = begin_fit(self, X, y, None), KMeans(**self.get_params()).fit(rows.matrix)
-        search = centre_search(rows.unit() if self.metric == "cosine" else rows, self.n_clusters)
-        search.set_centres(model.cluster_centers_.astype(np.float64))
-        search.inertia(model.labels_, each=(squares := np.empty(rows.n)))
+        points = rows.unit() if self.metric == "cosine" else rows
+        squares = labels_and_squares(points, model.cluster_centers_.astype(np.float64), model.labels_)[1]
         self.distances_ = squares / 2 if self.metric == "cosine" else np.sqrt(squares)
         self.clusters_ = np.unique(model.labels_, return_inverse=True)[1]
         order, starts, _ = self._by_distance()
