@@ -4,7 +4,7 @@ project(
   'cython',
   version: '0.1.0',
   license: 'BSD-3-Clause',
-  meson_version: '>=1.3',
+  meson_version: '>=1.11',
   default_options: ['buildtype=release', 'cpp_std=c++17', 'cython_language=cpp'],
 )
 
@@ -13,9 +13,11 @@ source_root = include_directories('src')
 
 # Compensated sums, and equal results on every instruction set, need unfused arithmetic.
 add_project_arguments('-ffp-contract=off', '-fno-math-errno', language: 'cpp')
+add_project_arguments('-D_USE_MATH_DEFINES', language: 'cpp')  # M_PI and its like, on Windows
+checks = get_option('bounds_checks') ? 'True' : 'False'
 add_project_arguments(
   '-I' + meson.project_source_root() / 'src',
-  '-Xboundscheck=False,wraparound=False,initializedcheck=False,cdivision=True,auto_pickle=False',
+  f'-Xboundscheck=@checks@,wraparound=False,initializedcheck=@checks@,cdivision=True,auto_pickle=False',
   language: 'cython',
 )
 

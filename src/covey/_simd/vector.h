@@ -150,24 +150,17 @@ INLINE V root(V v) {
 #endif
 
 // The outcome of a comparison, as a bit for each lane.
-INLINE uint32_t set_lanes(Ints outcome) {
+// It is a template because the type of an outcome's lanes depends on the compiler and the system.
+template <class V>
+INLINE uint32_t set_lanes(V outcome) {
+    constexpr bool wide = sizeof outcome[0] == 8;
 #if defined(__AVX512F__)
-    return _mm512_movepi32_mask((__m512i)outcome);
+    return wide ? _mm512_movepi64_mask((__m512i)outcome) : _mm512_movepi32_mask((__m512i)outcome);
 #elif defined(X86)
-    return X86(movemask_ps)((Floats)outcome);
+    return wide ? X86(movemask_pd)((Doubles)outcome) : X86(movemask_ps)((Floats)outcome);
 #else
-    const Ints bits = outcome & Ints{1, 2, 4, 8};
-    return bits[0] | bits[1] | bits[2] | bits[3];
-#endif
-}
-
-INLINE uint32_t set_lanes(decltype(Doubles{} < Doubles{}) outcome) {
-#if defined(__AVX512F__)
-    return _mm512_movepi64_mask((__m512i)outcome);
-#elif defined(X86)
-    return X86(movemask_pd)((Doubles)outcome);
-#else
-    return (outcome[0] & 1) | (outcome[1] & 2);
+    const Ints bits = (Ints)outcome & (wide ? Ints{1, 0, 2, 0} : Ints{1, 2, 4, 8});
+    return bits[0] + bits[1] + bits[2] + bits[3];
 #endif
 }
 
