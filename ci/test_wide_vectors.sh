@@ -12,7 +12,5 @@ if [ "$(python -c 'from covey._simd._dispatch import supported; print(supported(
   ninja -C "$folder/build" --quiet src/covey/_dispatch.abi3.so
   cp -r "$(python -c 'import covey; print(*covey.__path__)')" "$folder"
   cp "$folder/build/src/covey/_dispatch.abi3.so" "$folder/covey/_simd"
-  # Emulation is slow, so this takes the tests that hold each kernel to its definition.
-  COVEY_SIMD=emulated PYTHONPATH=$folder python -m pytest -q --ignore tests/contract --ignore tests/distributed \
-    -k "definition or awkward or float32 or same_answer"
+  COVEY_SIMD=emulated PYTHONPATH=$folder python -m pytest -q --quick
 fi

@@ -1,4 +1,5 @@
 import matplotlib
+import pytest
 from hypothesis import HealthCheck, settings
 
 matplotlib.use("agg")
@@ -11,3 +12,27 @@ settings.register_profile(
     suppress_health_check=HealthCheck,
 )
 settings.load_profile("covey")
+
+# The tests with these words in their names hold each kernel to its definition or to scikit-learn.
+QUICK = ("definition", "awkward", "float32", "same_answer")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only the kernels' tests and saved models, for emulators")
+    parser.addoption("--thorough", action="store_true", help="a thousand fits for leaks, and more awkward data")
+
+
+def is_quick(item):
+    if item.path.parent.name in ("contract", "distributed"):
+        return item.originalname == "test_saved_models_load_whole"
+    return any(word in item.name for word in QUICK)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        items[:] = filter(is_quick, items)
+
+
+@pytest.fixture(scope="session")
+def thorough(pytestconfig):
+    return pytestconfig.getoption("thorough")

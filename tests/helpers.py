@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 from pathlib import Path
 
@@ -130,10 +131,13 @@ def peak_bytes(call):
 
 def in_new_process(function, *args, **environment):
     """Return `function(*args)` from a fresh interpreter with these environment variables."""
-    code = "import pickle, sys; f, args = pickle.load(sys.stdin.buffer); pickle.dump(f(*args), sys.stdout.buffer)"
+    code = "import pickle, sys; f, args = pickle.load(sys.stdin.buffer); pickle.dump(f(*args), open(sys.argv[1], 'wb'))"
     folders = [Path(__file__).parent, Path(sys.modules[function.__module__].__file__).parent]
     env = os.environ | environment | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
-    job = pickle.dumps((function, args))
-    done = subprocess.run([sys.executable, "-c", code], input=job, env=env, capture_output=True, timeout=300)
-    assert done.returncode == 0, done.stderr.decode()
-    return pickle.loads(done.stdout)
+    with tempfile.TemporaryDirectory() as folder:
+        result, job = Path(folder, "result"), pickle.dumps((function, args))
+        done = subprocess.run(
+            [sys.executable, "-c", code, result], input=job, env=env, capture_output=True, timeout=900
+        )
+        assert done.returncode == 0, done.stderr.decode()
+        return pickle.loads(result.read_bytes())

@@ -131,9 +131,10 @@ CLASSIFIERS = {
     "LabelSpreading": LabelSpreading(gamma=1e-7),
 }
 WRAPPERS = {
-    "SelfTrainingClassifier": SelfTrainingClassifier(GaussianNB(), max_iter=2),
-    "ActiveLearner": ActiveLearner(GaussianNB(), np.sign, max_iter=2),
+    "SelfTrainingClassifier": SelfTrainingClassifier(CLASSIFIERS["LabelSpreading"], max_iter=2),
+    "ActiveLearner": ActiveLearner(CLASSIFIERS["LabelSpreading"], np.sign, max_iter=2),
 }
+EVERY_ESTIMATOR = ESTIMATORS | CLASSIFIERS | WRAPPERS
 
 # Their memory or time is quadratic, so the shared tests give them no more rows than this.
 MOST_ROWS = {"AgglomerativeClustering-average": 1200, "Birch": 1200}
@@ -226,8 +227,9 @@ def _path(X):
 
 def _closeness(X):
     """The functions that take affinities share the estimators' checks, so these only carry the data to them."""
-    squares = squareform(pdist(check_rows(X, sparse=None).matrix, "sqeuclidean"))
-    return np.exp(-squares / squares.mean())
+    X = check_rows(X, sparse=None).matrix
+    squares = squareform(pdist(np.ldexp(X, -np.frexp(np.abs(X).max())[1]), "sqeuclidean"))
+    return np.exp(-squares / (squares.mean() or 1))
 
 
 def _parts(graph):
@@ -308,9 +310,11 @@ def scores_unlabelled(model):
     return hasattr(model, "score") and not (isinstance(model, EllipticEnvelope) or is_classifier(model))
 
 
-def outputs(model, X):
+def outputs(model, X, inner_models=True):
     """All that a fitted model has to say about X."""
     attributes = fitted_attributes(model)
+    if not inner_models:
+        attributes = {name: x for name, x in attributes.items() if not isinstance(getattr(model, name), BaseEstimator)}
     if "components_" in attributes:
         attributes["components_"] = attributes["components_"].astype(float)
     names = [name for name in METHODS if hasattr(model, name) and (name != "score" or scores_unlabelled(model))]

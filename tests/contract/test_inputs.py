@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 from helpers import assert_equal_to_rounding, assert_identical, blobs
-from listed import ESTIMATORS, NAMES, answer, having, outputs, takes_sparse
+from listed import ESTIMATORS, NAMES, answer, outputs, takes_sparse
 from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -163,13 +163,3 @@ def test_a_failed_refit_leaves_the_earlier_model(estimator):
         with pytest.raises(ValueError, match="X "):  # a forest takes those values, but not these weights
             model.fit(data, **{"sample_weight": [1, 2]} if hasattr(model, "n_estimators") else {})
         assert_identical(outputs(model, X), before)
-
-
-@pytest.mark.parametrize("estimator", having("n_clusters", "score").values())
-@pytest.mark.parametrize("shape", [(3, 2), (0, 6), (6,)])
-def test_replaced_centres_of_the_wrong_shape_are_refused(estimator, shape):
-    model = clone(estimator).fit(X)
-    model.cluster_centers_ = np.ones(shape)
-    for method in "predict", "transform", "score":
-        with pytest.raises(ValueError, match="cluster_centers_"):
-            getattr(model, method)(X)

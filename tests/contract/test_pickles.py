@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import assert_equal_to_rounding, assert_identical, blobs
-from listed import CLASSIFIERS, ESTIMATORS, WRAPPERS, few_labels, outputs
+from listed import ESTIMATORS, EVERY_ESTIMATOR, few_labels, outputs
 from sklearn.base import clone
 
 from covey import distributed
@@ -15,10 +15,7 @@ from covey._core import base
 
 FOLDER = Path(__file__).parents[1] / "pickles"
 X = blobs(200, 3).astype(np.float32)
-# A wrapper is saved around one of covey's, since scikit-learn's own pickles do not last.
-SAVED = ESTIMATORS | CLASSIFIERS
-SAVED |= {name: clone(model).set_params(estimator=CLASSIFIERS["LabelSpreading"]) for name, model in WRAPPERS.items()}
-SAVED |= {
+SAVED = EVERY_ESTIMATOR | {
     f"distributed-{name}": getattr(distributed, name)(**ESTIMATORS[name].get_params())
     for name in ("DBSCAN", "GaussianMixture", "IsolationForest", "KMeans", "PCA")
 }

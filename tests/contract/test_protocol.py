@@ -11,8 +11,8 @@ import pytest
 import sklearn
 from helpers import assert_identical, blobs
 from listed import (
-    CLASSIFIERS,
     ESTIMATORS,
+    EVERY_ESTIMATOR,
     FOR_ESTIMATOR_CHECKS,
     NAMES,
     PACKAGES,
@@ -80,7 +80,7 @@ def test_column_names_are_checked(estimator):
     estimator_checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 
 
-@pytest.mark.parametrize("estimator", (ESTIMATORS | CLASSIFIERS | WRAPPERS).values(), ids=repr)
+@pytest.mark.parametrize("estimator", EVERY_ESTIMATOR.values(), ids=repr)
 def test_every_parameter_has_a_constraint_that_names_it(estimator):
     assert set(estimator._constraints) == set(estimator.get_params(deep=False))
     for name in estimator.get_params(deep=False):

@@ -25,7 +25,7 @@ cdef class Arena:
         PyObject_GetBuffer(block, &buffer, PyBUF_SIMPLE)
         cdef char* start = <char*>buffer.buf
         PyBuffer_Release(&buffer)
-        return start + (-<uintptr_t>start) % ALIGNMENT
+        return start + ALIGNMENT - <uintptr_t>start % ALIGNMENT  # as late as may be, so a sanitiser sees overruns
 
     cdef void* zeros(self, Index count, Index item_size) except NULL:
         return memset(self.take(count, item_size), 0, count * item_size)

@@ -21,6 +21,7 @@ PICKLE_FORMAT = 1
 
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
+Shape = tuple[int | str, ...]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -33,6 +34,21 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
     def _require_fitted(self, attribute: str) -> None:
         if not hasattr(self, attribute):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+
+    def _require_shapes(self, **shapes: Shape) -> None:
+        """Check fitted attributes, which users may have replaced. A letter stands for one size throughout."""
+        sizes: dict[str, int] = {}
+        for name, wanted in shapes.items():
+            value = getattr(self, name)
+            found = value.shape if hasattr(value, "shape") else np.shape(value)
+            if found == wanted:
+                continue
+            for size, letter in zip(found, wanted, strict=False):
+                if isinstance(letter, str):
+                    sizes.setdefault(letter, size)
+            if found != (needed := tuple([sizes.get(size, size) for size in wanted])):  # type: ignore[arg-type]
+                others = " and ".join(["X", *(other for other in shapes if other != name)])
+                raise ValueError(f"{name} has shape {found}, where {others} call for {needed}.")
 
     def _round(self, dtype: np.dtype[Any], *names: str) -> None:
         """Give these float64 attributes the type of the input, and keep their digits for `_precise`."""

@@ -22,7 +22,10 @@ class Detector(OutlierMixin, Estimator, ABC):
 
     def decision_function(self, X: Data) -> Floats:
         """Return `score_samples` less `offset_`, which is negative for an outlier."""
-        return self.score_samples(X) - self.offset_
+        scores = self.score_samples(X)
+        if np.shape(self.offset_) not in ((), (1,)):
+            raise ValueError(f"offset_ must be one number; it has shape {np.shape(self.offset_)}.")
+        return scores - self.offset_
 
     def predict(self, X: Data) -> Indices:
         """Return -1 for each outlier, and 1 for the other rows."""

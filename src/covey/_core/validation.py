@@ -114,6 +114,11 @@ def check_enough_rows(rows: Rows, least: int, purpose: str) -> None:
         raise ValueError(f"X has n_samples={rows.n}, too few rows for {purpose}.")
 
 
+def check_pairwise(rows: Rows, what: str) -> None:
+    if rows.n != rows.d:
+        raise ValueError(f"Precomputed {what} must be square; X has shape {(rows.n, rows.d)}.")
+
+
 def check_weights(sample_weight: Data, n_rows: int, *, allow_negative: bool = False) -> Floats | None:
     """Return the weights in float64, or None if there are none."""
     if sample_weight is None:

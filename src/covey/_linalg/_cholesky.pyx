@@ -168,7 +168,11 @@ def factors_of_covariances(covariances):
 
 def factors_of_precisions(precisions):
     """Return lower triangular W with W.T @ W = precision."""
-    return np.ascontiguousarray(each_matrix(ROOT, precisions[..., ::-1, ::-1])[0][..., ::-1, ::-1])
+    flipped = precisions[..., ::-1, ::-1]
+    factors, singular = each_matrix(ROOT, flipped)
+    if singular >= 0:  # past its rank, the pivots are rounding errors, which grow without bound unless outweighed
+        factors = each_matrix(ROOT, flipped * (1 + 4 * ROUNDING * flipped.shape[1] * np.eye(flipped.shape[1])))[0]
+    return np.ascontiguousarray(factors[..., ::-1, ::-1])
 
 
 def precisions_of_factors(factors):

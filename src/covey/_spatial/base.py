@@ -10,7 +10,7 @@ from covey._core._rows import Rows
 from covey._core.arrays import Data
 from covey._core.base import Estimator, warn
 from covey._core.params import CALLABLE, DICT, N_JOBS, NONE, Constraint, integer, one_of
-from covey._core.validation import check_rows
+from covey._core.validation import check_pairwise, check_rows
 from covey._spatial.index import NeighbourIndex
 from covey._spatial.metrics import (
     NEIGHBOUR_METRICS,
@@ -59,8 +59,8 @@ class SearchingEstimator(Estimator):
         values = rows.matrix.data if rows.sparse else rows.matrix
         if values.size and (lowest := values.min()) < 0:
             raise ValueError(f"Negative values in data: precomputed distances reach {lowest} in X.")
-        if reset and rows.n != rows.d:
-            raise ValueError(f"Precomputed distances must be square; X has shape {(rows.n, rows.d)}.")
+        if reset:
+            check_pairwise(rows, "distances")
         return rows
 
     def _index_for(self, rows: Rows, power: float | None = None) -> NeighbourIndex:

@@ -10,7 +10,7 @@ from covey._core.arrays import Floats
 from covey._core.base import public
 from covey._core.params import NONE, Constraint, estimator_with
 from covey._core.random import Seed
-from covey._core.validation import check_rows
+from covey._core.validation import check_rows, check_squares
 from covey.anomaly._base import ModelDetector
 from covey.decomposition import PCA
 
@@ -61,6 +61,7 @@ class ReconstructionDetector(ModelDetector):
         self.random_state = random_state
 
     def _fit_model(self, rows: Rows) -> Any:
+        check_squares(rows, floor=True)
         if self.estimator is not None:
             return super()._fit_model(rows)
         if min(rows.n, rows.d) < 2:
@@ -71,6 +72,7 @@ class ReconstructionDetector(ModelDetector):
         return PCA(count, svd_solver="arpack", random_state=0).set_output(transform="default").fit(rows.matrix)
 
     def _scores(self, model: Any, rows: Rows) -> Floats:
+        check_squares(rows)
         scores, size = np.empty(rows.n), 1 + _VALUES_AT_ONCE // rows.d
         for first in range(0, rows.n, size):
             part = rows.matrix[first : first + size]

@@ -27,7 +27,7 @@ from covey._core.params import (
 from covey._core.progress import begin_fit
 from covey._core.random import Seed, random_stream
 from covey._core.threads import one_blas_thread
-from covey._core.validation import check_rows, check_squares
+from covey._core.validation import check_pairwise, check_rows, check_squares
 from covey._linalg._moments import column_moments
 from covey._spatial.centres import checked_centres, nearest_centres
 from covey._spatial.tiles import tiles_between
@@ -122,8 +122,8 @@ class AffinityPropagation(ClusterMixin, Estimator):
         """Find the exemplars of X, which holds rows or precomputed similarities. `y` is not used."""
         given = self.affinity == "precomputed"
         rows = check_rows(X, self, reset=True, sparse=None if given else "csr")
-        if given and rows.n != rows.d:
-            raise ValueError(f"Precomputed similarities must be square; X has shape {(rows.n, rows.d)}.")
+        if given:
+            check_pairwise(rows, "similarities")
         alternative = "Fit a sample and predict the rest, or use KMeans, Birch or HDBSCAN."
         require_memory(16 * rows.n**2, f"The similarities and messages of {rows.n:,} rows", alternative)
         check_squares(rows, floor=not given)

@@ -139,6 +139,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Est
         """Return the cluster of each row's nearest subcluster."""
         self._require_fitted("subcluster_centers_")
         rows = check_rows(X, self)
+        self._require_shapes(subcluster_centers_=("k", rows.d), subcluster_labels_=("k",))
         if rows.sparse and rows.n < _FEWEST_FOR_DENSE_CENTRES:
             return self.subcluster_labels_[self._sparse_index(rows).nearest(rows, 1)[1][:, 0]]
         return self.subcluster_labels_[nearest_centres(*self._rows_and_centres(rows))]
@@ -146,7 +147,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Est
     def _sparse_index(self, rows: Rows) -> NeighbourIndex:
         """The centres of sparse rows are mostly zeros, which a small call has no time to read."""
         source, index = self._derived.get("index", (None, None))
-        if source is not self.subcluster_centers_ or index.rows.d != rows.d:
+        if source is not self.subcluster_centers_:
             index = NeighbourIndex(csr_array(self._rows_and_centres(rows)[1]), "euclidean", {})
             self._derived["index"] = self.subcluster_centers_, index
         return index

@@ -122,6 +122,9 @@ class DBSCAN(ClusterMixin, SearchingEstimator):
         """
         self._require_fitted("_index")
         index, cores = self._index, self.core_sample_indices_
+        self._require_shapes(labels_=("n",), core_sample_indices_=("k",))
+        if len(cores) and (len(self.labels_) <= cores[-1] or (index.metric != "precomputed" and len(cores) != index.n)):
+            raise ValueError("labels_ and core_sample_indices_ must have the lengths that the fit gave them.")
         with JobLimit(self.n_jobs):
             queries = self._check_rows(X, index.metric, reset=False)
             if not len(cores):

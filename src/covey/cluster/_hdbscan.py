@@ -245,6 +245,7 @@ class HDBSCAN(ClusterMixin, SearchingEstimator):
         """
         self._require_fitted("_tree")
         check_params("dbscan_clustering", _CUT, locals())
+        self._require_shapes(labels_=("n",), single_linkage_tree_=(np.size(self.labels_) - 1, 4))
         labels = cut_linkage(self.single_linkage_tree_, cut_distance, min(min_cluster_size, len(self.labels_) + 1))
         return np.where(self.labels_ < -1, self.labels_, labels)
 

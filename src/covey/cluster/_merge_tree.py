@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist, squareform
 from covey._core._rows import Rows
 from covey._core.arrays import Floats, Labels
 from covey._core.memory import require_memory
-from covey._core.validation import check_rows, check_squares
+from covey._core.validation import check_pairwise, check_rows, check_squares
 from covey._spatial._copies import Copies, find_copies
 from covey._spatial._kernel_tiles import TableTiles
 from covey._spatial._tiles import Tiles
@@ -52,8 +52,8 @@ def merge_tree(rows: Rows, linkage: str, metric: Metric) -> Floats:
 
 
 def check_metric(rows: Rows, metric: Metric) -> None:
-    if metric == "precomputed" and rows.n != rows.d:
-        raise ValueError(f"Precomputed distances must be square; X has shape {(rows.n, rows.d)}.")
+    if metric == "precomputed":
+        check_pairwise(rows, "distances")
     if metric == "cosine" and not rows.matrix.any(axis=1).all():
         raise ValueError("X has a row of zeros, which has no cosine distance.")
     if metric != "cosine":

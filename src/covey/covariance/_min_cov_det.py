@@ -165,8 +165,9 @@ class MinCovDet(Estimator):
         precision = np.asarray(self.get_precision(), np.float64)
         rows, location = check_rows(X, self, sparse=None), self._precise("location_")
         check_squares(rows)
-        if (location.shape, precision.shape) != ((rows.d,), (rows.d, rows.d)):
-            raise ValueError(f"location_ and the precision have shapes that do not suit the {rows.d} columns of X.")
+        self._require_shapes(
+            location_=(rows.d,), **{"covariance_" if self.precision_ is None else "precision_": (rows.d, rows.d)}
+        )
         return rows, location, precision
 
     def mahalanobis(self, X: Data) -> Floats:

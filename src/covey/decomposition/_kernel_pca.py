@@ -31,7 +31,7 @@ from covey._core.params import (
 )
 from covey._core.progress import begin_fit
 from covey._core.random import Seed, random_stream
-from covey._core.validation import check_rows
+from covey._core.validation import check_pairwise, check_rows
 from covey._linalg._products import multiply
 from covey._linalg.centred import Centred, centred_product
 from covey._linalg.eigen import Eigenpairs, blas_threads_for, with_largest_positive
@@ -210,8 +210,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _matrix_of(self, rows: Rows) -> Symmetric:
         if self.kernel == "precomputed":
-            if rows.n != rows.d:
-                raise ValueError(f"A precomputed kernel must be square; X has shape {(rows.n, rows.d)}.")
+            check_pairwise(rows, "kernel values")
             return Stored(rows.matrix.toarray() if rows.sparse else rows.matrix)
         kernel = self._kernel
         if callable(self.kernel):
@@ -317,12 +316,13 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _times(self, rows: Rows, fitted: str, right: Floats) -> Floats:
         """The kernel between `rows` and those of a fitted attribute, times `right`."""
         kernel = self._kernel
+        self._require_shapes(**{fitted: (len(right), rows.d)})
         if fitted not in self._derived:
             given = self.X_fit_ if fitted == "X_fit_" else self._precise(fitted)
             self._derived[fitted] = kernel.prepared(check_rows(given, keep_numbers=True).in_row_order())
         points = self._derived[fitted]
         if rows.d != points.d:
-            raise ValueError(f"X has {rows.d} columns, but {fitted} has {points.d}.")
+            raise ValueError(f"X has {rows.d} columns, but the fit gave {fitted} {points.d}.")
         return kernel.times(kernel.prepared(rows, like=points), points, right)
 
     @property

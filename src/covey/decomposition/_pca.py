@@ -198,7 +198,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _checked(self, X: Data, **options: Any) -> Rows:
         self._require_fitted("components_")
-        return check_rows(X, self, **options)
+        rows = check_rows(X, self, **options)
+        self._require_model(rows.d, self.whiten)
+        return rows
+
+    def _require_model(self, d: int | str, with_variances: bool) -> None:
+        self._require_fitted("components_")
+        variances = {"explained_variance_": ("k",)} if with_variances else {}
+        self._require_shapes(components_=("k", d), mean_=(d,), **variances)
 
     def transform(self, X: Data) -> Floats:
         """Return the rows' coordinates along the components."""
@@ -218,10 +225,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def inverse_transform(self, X: Data) -> Floats:
         """Return the rows that lie at these coordinates."""
-        self._require_fitted("components_")
+        self._require_model("d", self.whiten)
         rows = check_rows(X, sparse=None)
         if rows.d != len(self.components_):
-            raise ValueError(f"X has {rows.d} columns, but there are {len(self.components_)} components.")
+            raise ValueError(f"X has {rows.d} columns, but components_ has {len(self.components_)} rows.")
         right = self._precise("components_")
         right = right * np.sqrt(self._precise("explained_variance_"))[:, None] if self.whiten else right
         mean, dtype = self._precise("mean_"), self._dtype_for(rows)
@@ -229,8 +236,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _model(self) -> tuple[Floats, Floats, float]:
         """The Gaussian's axes, its variance along each, and its variance in all other directions."""
-        self._require_fitted("components_")
+        self._require_model("d", with_variances=True)
         variances, noise = self._precise("explained_variance_"), float(self._precise("noise_variance_"))
+        if self.whiten and variances.max(initial=0) > 1e150:
+            raise ValueError("With whiten=True the model squares the variances, and these are too large. Rescale X.")
         excess = np.maximum(variances - noise, 0) * (variances if self.whiten else 1)  # as scikit-learn scales it
         return self._precise("components_"), noise + excess, noise
 

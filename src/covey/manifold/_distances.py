@@ -7,7 +7,7 @@ import numpy as np
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats
 from covey._core.params import CALLABLE, one_of
-from covey._core.validation import check_rows
+from covey._core.validation import check_pairwise, check_rows
 from covey._spatial._kernel_tiles import TableTiles
 from covey._spatial._tiles import Tiles
 from covey._spatial.metrics import METRICS, Metric, Params, simplest_form, warn_if_not_boolean, without_gaps
@@ -24,8 +24,8 @@ def check_rows_for(metric: Metric, X: Data, estimator: object = None, sparse: st
         "sparse": sparse,
     }
     rows = check_rows(X, estimator, reset=estimator is not None, **options)
-    if metric == "precomputed" and rows.n != rows.d:
-        raise ValueError(f"Precomputed distances must be square; X has shape {(rows.n, rows.d)}.")
+    if metric == "precomputed":
+        check_pairwise(rows, "distances")
     return rows
 
 

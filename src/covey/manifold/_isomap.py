@@ -172,9 +172,11 @@ class Isomap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def transform(self, X: Data) -> Floats:
         """Return the places of new rows, whose paths go through their neighbours among the fitted rows."""
         self._require_fitted("embedding_")
-        paths, n = Rows(np.ascontiguousarray(self.dist_matrix_), False), self.nbrs_.n_samples_fit_
-        if (paths.n, paths.d) != (n, n) or paths.dtype.kind != "f" or paths.dtype.itemsize not in (4, 8):
-            raise ValueError(f"dist_matrix_ must be {n} x {n}, in float32 or float64.")
+        n = self.nbrs_.n_samples_fit_
+        self._require_shapes(dist_matrix_=(n, n))
+        paths = Rows(np.ascontiguousarray(self.dist_matrix_), False)
+        if paths.dtype.kind != "f" or paths.dtype.itemsize not in (4, 8):
+            raise ValueError("dist_matrix_ must be in float32 or float64.")
         with JobLimit(self.n_jobs):
             queries = self.nbrs_._queries(X)
             starts, neighbours, distances = self._edges(queries)

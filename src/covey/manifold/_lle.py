@@ -174,6 +174,7 @@ class LocallyLinearEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
     def transform(self, X: Data) -> Floats:
         """Return each row's place: its neighbours' places, under the weights that give the row from them."""
         self._require_fitted("embedding_")
+        self._require_shapes(embedding_=(self.nbrs_.n_samples_fit_, "m"))
         with JobLimit(self.n_jobs):
             rows = check_rows(X, self, sparse=None)
             neighbours = self.nbrs_.kneighbors(rows, self.n_neighbors, return_distance=False)

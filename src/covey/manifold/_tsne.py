@@ -245,9 +245,10 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SearchingEstimator
         A copy of a fitted row gets that row's place. Under "precomputed", X holds distances to the fitted rows.
         """
         self._require_fitted("embedding_")
+        self._require_shapes(embedding_=(self._index.n, "m"))
         index, known = self._index, check_rows(self.embedding_, name="embedding_", sparse=None).matrix
-        if len(known) != index.n or known.shape[1] > 3:
-            raise ValueError(f"transform needs embedding_ to have {index.n} rows and at most 3 columns.")
+        if known.shape[1] > 3:
+            raise ValueError("transform needs embedding_ to have at most 3 columns.")
         with JobLimit(self.n_jobs):
             rows = self._check_rows(X, self.metric, reset=False)
             perplexity = min(self.perplexity, _PLACING_PERPLEXITY)

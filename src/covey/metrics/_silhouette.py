@@ -10,7 +10,7 @@ from covey._core.arrays import Data, Floats, Indices
 from covey._core.base import public
 from covey._core.params import ARRAY_LIKE, CALLABLE, NONE, RANDOM_STATE, check_params, integer, one_of
 from covey._core.random import Seed, random_stream
-from covey._core.validation import check_rows
+from covey._core.validation import check_pairwise, check_rows
 from covey._spatial.metrics import METRICS, Metric, warn_if_not_boolean, without_gaps
 from covey._spatial.tiles import callable_tiles, tiles_among
 from covey.metrics._centroids import centroids_may_help, cosine_distances, euclidean_distances
@@ -93,8 +93,8 @@ def _check_input(X: Data, labels: Data, metric: Metric) -> tuple[Rows, Data]:
         labels = check_array(column_or_1d(labels, warn=True), ensure_2d=False, dtype=None, input_name="labels")
     if len(labels) != rows.n:
         raise ValueError(f"There are {len(labels)} labels, but X has {rows.n} rows.")
-    if metric == "precomputed" and rows.n != rows.d:
-        raise ValueError(f"Precomputed distances must be square; X has shape {(rows.n, rows.d)}.")
+    if metric == "precomputed":
+        check_pairwise(rows, "distances")
     return rows, labels
 
 

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats, Indices
-from covey._core.base import Estimator, fit_method, warn
+from covey._core.base import Estimator, Shape, fit_method, warn
 from covey._core.memory import require_memory
 from covey._core.params import BOOLEAN, RANDOM_STATE, VERBOSE, Constraint, check_params, integer, one_of, real
 from covey._core.progress import Task, begin_fit
@@ -57,7 +57,6 @@ class BaseMixture(DensityMixin, Estimator, ABC):
         "verbose": VERBOSE,
         "verbose_interval": integer(1),
     }
-    _weighing: ClassVar[tuple[str, ...]]  # the attributes that `_log_weights` reads
 
     n_components: int
     covariance_type: str
@@ -82,6 +81,10 @@ class BaseMixture(DensityMixin, Estimator, ABC):
     @abstractmethod
     def _log_weights(self, model: Model) -> Floats:
         """Return what each component adds to the log density of its Gaussian."""
+
+    @abstractmethod
+    def _weighing(self) -> dict[str, Shape]:
+        """Return the attributes that `_log_weights` reads, with their shapes."""
 
     @abstractmethod
     def _lower_bound(self, statistics: Statistics, model: Model) -> float: ...
@@ -202,14 +205,11 @@ class BaseMixture(DensityMixin, Estimator, ABC):
 
     def _model(self, rows: Rows) -> Model:
         """Return the attributes that give the density. Users may have replaced them."""
-        model = {name: self._precise(name) for name in ("means_", "precisions_cholesky_", *self._weighing)}
-        kind, k, d = self.covariance_type, max(1, len(model["means_"])), rows.d
-        found = model["means_"].shape, model["precisions_cholesky_"].shape, model[self._weighing[0]].shape[-1:]
-        if found != ((k, d), covariance_shape(kind, k, d), (k,)):
-            raise ValueError(
-                f"means_, precisions_cholesky_ and {self._weighing[0]} have shapes {found}, which do not make a "
-                f"{kind!r} mixture in the {d} columns of X."
-            )
+        kind = self.covariance_type
+        shapes = {"means_": ("k", rows.d), "precisions_cholesky_": covariance_shape(kind, "k", rows.d)}
+        shapes |= self._weighing()
+        self._require_shapes(**shapes)
+        model = {name: self._precise(name) for name in shapes}
         model["precisions_cholesky_"] = for_kernels(model["precisions_cholesky_"], kind, rows.n)
         return model
 
@@ -252,7 +252,9 @@ class BaseMixture(DensityMixin, Estimator, ABC):
         """Draw rows from the mixture. Return them, grouped by component, and the component of each."""
         self._require_fitted("means_")
         check_params("sample", {"n_samples": integer(1)}, {"n_samples": n_samples})
-        means, covariances, kind = self._precise("means_"), self._precise("covariances_"), self.covariance_type
+        kind = self.covariance_type
+        self._require_shapes(means_=("k", "d"), covariances_=covariance_shape(kind, "k", "d"), weights_=("k",))
+        means, covariances = self._precise("means_"), self._precise("covariances_")
         rows = np.empty((n_samples, means.shape[1]))
         with random_stream(self.random_state) as stream:
             counts = stream.multinomial(n_samples, self._precise("weights_"))

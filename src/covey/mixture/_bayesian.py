@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betaln, digamma, gammaln
 
 from covey._core.arrays import Data, Floats
-from covey._core.base import public
+from covey._core.base import Shape, public
 from covey._core.params import ARRAY_LIKE, NONE, POSITIVE, Constraint, one_of
 from covey._core.random import Seed
 from covey.mixture._base import BaseMixture, Model
@@ -88,7 +88,6 @@ class BayesianGaussianMixture(BaseMixture):
         "degrees_of_freedom_prior": POSITIVE | NONE,
         "covariance_prior": POSITIVE | ARRAY_LIKE | NONE,
     }
-    _weighing = ("weight_concentration_", "mean_precision_", "degrees_of_freedom_")
 
     def __init__(
         self,
@@ -182,6 +181,14 @@ class BayesianGaussianMixture(BaseMixture):
 
     def _concentration(self, counts: Floats, prior: float) -> Any:
         return (1 + counts, prior + _sums_before(counts[::-1])[::-1]) if self._breaks_sticks else prior + counts
+
+    def _weighing(self) -> dict[str, Shape]:
+        sticks = self.weight_concentration_prior_type == "dirichlet_process"
+        return {
+            "weight_concentration_": (2, "k") if sticks else ("k",),
+            "mean_precision_": ("k",),
+            "degrees_of_freedom_": () if self.covariance_type == "tied" else ("k",),
+        }
 
     def _log_weights(self, model: Model) -> Floats:
         d, freedom = model["means_"].shape[1], model["degrees_of_freedom_"]

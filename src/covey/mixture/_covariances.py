@@ -1,6 +1,7 @@
 """What differs between the four covariance types. A `cholesky` has the form of `precisions_cholesky_`."""
 
 import math
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_array
@@ -20,7 +21,7 @@ _LOG2_E = 1 / math.log(2)
 _RESOLUTION = 2.0**-47  # a spread this far below its mean is rounding
 
 
-def covariance_shape(kind: str, k: int, d: int) -> tuple[int, ...]:
+def covariance_shape(kind: str, k: Any, d: Any) -> tuple[Any, ...]:
     return {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[kind]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from covey._core.arrays import Data, Floats
-from covey._core.base import public
+from covey._core.base import Shape, public
 from covey._core.params import ARRAY_LIKE, NONE, Constraint
 from covey._core.random import Seed
 from covey.mixture._base import BaseMixture, Model
@@ -92,7 +92,6 @@ class GaussianMixture(BaseMixture):
     _constraints: ClassVar[dict[str, Constraint]] = BaseMixture._constraints | dict.fromkeys(
         ("weights_init", "means_init", "precisions_init"), ARRAY_LIKE | NONE
     )
-    _weighing = ("weights_",)
 
     def __init__(
         self,
@@ -173,6 +172,9 @@ class GaussianMixture(BaseMixture):
             "covariances_": covariances,
             "precisions_cholesky_": cholesky_of_covariances(covariances, self.covariance_type, means, self.reg_covar),
         }
+
+    def _weighing(self) -> dict[str, Shape]:
+        return {"weights_": ("k",)}
 
     def _log_weights(self, model: Model) -> Floats:
         weights = model["weights_"]

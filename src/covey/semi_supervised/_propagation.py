@@ -83,6 +83,7 @@ class _GraphClassifier(ClassifierMixin, Estimator):
         """Return each row's share in each class. A row out of reach of all labels gets equal ones."""
         self._require_fitted("label_distributions_")
         rows = check_rows(X, self, keep_numbers=True)
+        self._require_shapes(X_=("n", rows.d), label_distributions_=("n", "k"), classes_=("k",))
         with JobLimit(self.n_jobs):
             return _normalised(self._votes(rows, np.asarray(self.label_distributions_)), 1 / len(self.classes_))
 
@@ -93,8 +94,6 @@ class _GraphClassifier(ClassifierMixin, Estimator):
             nearest = self._search.kneighbors(rows.matrix, return_distance=False)
             return sum(shares.take(column, axis=0) for column in nearest.T)  # type: ignore[return-value]
         kernel, fitted = NamedKernel("rbf", self.gamma), check_rows(self.X_, name="X_")
-        if (fitted.n, fitted.d) != (len(shares), rows.d):
-            raise ValueError(f"X_ has shape {(fitted.n, fitted.d)}, and must have shape {(len(shares), rows.d)}.")
         return kernel.times(kernel.prepared(rows, fitted), fitted, shares)
 
     def predict(self, X: Data) -> Targets:

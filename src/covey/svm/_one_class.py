@@ -15,7 +15,7 @@ from covey._core.memory import require_memory
 from covey._core.outliers import Detector
 from covey._core.params import BOOLEAN, CALLABLE, POSITIVE, VERBOSE, Constraint, integer, interval, one_of, real
 from covey._core.progress import begin_fit
-from covey._core.validation import check_rows, check_squares, check_weights
+from covey._core.validation import check_pairwise, check_rows, check_squares, check_weights
 from covey._linalg._moments import column_moments
 from covey._spatial.kernels import Kernel, KernelSum
 from covey.svm._solver import Solver
@@ -128,8 +128,8 @@ class OneClassSVM(Detector):
         """Find the boundary of X. A row of weight w counts as w rows. `y` is not used."""
         self._samples = X if callable(self.kernel) else None
         rows = self._rows(X, reset=True)
-        if self._is_table and rows.n != rows.d:
-            raise ValueError(f"A precomputed kernel must be square; it has shape {(rows.n, rows.d)}.")
+        if self._is_table:
+            check_pairwise(rows, "kernel values")
         weights = check_weights(sample_weight, rows.n, allow_negative=True)
         if weights is not None and weights.max() <= 0:
             raise ValueError("No sample_weight is positive, so there is nothing to learn from.")
@@ -208,9 +208,10 @@ class OneClassSVM(Detector):
         self._require_fitted("support_")
         rows = self._rows(X)
         if self._is_table:
+            self._require_shapes(dual_coef_=(1, "k"), support_=("k",))
             support, weights = np.asarray(self.support_, np.intp), self._weights()
-            if support.shape != weights.shape or support.min() < 0 or support.max() >= rows.d:
-                raise ValueError(f"support_ must name one of the {rows.d} columns of X for each of dual_coef_.")
+            if support.min() < 0 or support.max() >= rows.d:
+                raise ValueError(f"support_ must name some of the {rows.d} columns of X.")
             return self._kernel().sums(rows, rows, weights, support)
         check_squares(rows)
         if issparse(self.support_vectors_) and not rows.sparse:
@@ -227,9 +228,8 @@ class OneClassSVM(Detector):
 
     def _kernel_sum(self, rows: Rows) -> KernelSum:
         """Return the sum over the support vectors, made sparse if the rows are."""
+        self._require_shapes(dual_coef_=(1, "k"), support_vectors_=("k", rows.d))
         vectors, weights = self.support_vectors_, self._weights()
-        if vectors.shape != (len(weights), rows.d):
-            raise ValueError(f"support_vectors_ has shape {vectors.shape}, not {(len(weights), rows.d)}.")
         if self.kernel == "linear":
             vectors, weights = self.coef_, np.ones(1)
         vectors = csr_type()(vectors) if rows.sparse else vectors
