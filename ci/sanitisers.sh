@@ -10,7 +10,7 @@ kind=${1:-}
 case $kind in
   memory)
     runtime=asan
-    setup=(-Db_sanitize=address,undefined -Dbounds_checks=true)
+    setup=("-Db_sanitize=address,undefined" -Dbounds_checks=true)
     tests=(--ignore tests/distributed --ignore tests/plot)  # these two have no kernels of their own
     ;;
   threads)
@@ -29,7 +29,7 @@ shift
 folder=$PWD/build/sanitisers/$kind
 python3 -m venv "$folder/venv"
 export PATH=$folder/venv/bin:$PATH
-pip install -q meson-python Cython ninja
+pip install -q meson-python Cython ninja scipy
 CXXFLAGS="-g1 -fno-omit-frame-pointer" pip install -q --no-build-isolation ".[test]" -Cbuild-dir="$folder/build" \
   -Csetup-args=-Doptimization=1 -Csetup-args=-Db_lundef=false "${setup[@]/#/-Csetup-args=}"
 

@@ -1,7 +1,7 @@
 """Builds the wheels for Linux and Windows into dist/, audits them, and tests each away from the checkout.
 
 Run it on x86-64 Debian or Ubuntu with micromamba on the path. What it installs goes in build/wheels, apart from
-QEMU and Wine, which come from apt. Zig's Clang compiles for every target.
+QEMU and Wine, which come from apt. Zig's Clang compiles for every target. Other arguments go to pytest.
 """
 
 import argparse
@@ -65,7 +65,14 @@ RUNS = {
 def run(*command, cwd=ROOT, **environment):
     print("+", *command, flush=True)
     path = f"{TOOLS / 'bin'}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(command, cwd=cwd, env=os.environ | {"PATH": path} | environment, check=True)
+    # Under Wine, Python can use pipes as its standard streams, but not files.
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, cwd=cwd, env=os.environ | {"PATH": path} | environment, **streams) as process:
+        process.stdin.close()
+        for line in process.stdout:
+            print(line.decode(errors="replace"), end="", flush=True)
+    if process.returncode:
+        sys.exit(f"{command[0]} failed.")
 
 
 def install_tools():
@@ -157,9 +164,22 @@ def install(wheel, target, version):
     return folder / ("python.exe" if target.windows else "bin/python")
 
 
+def prepare_wine(folder):
+    """Wine 8 lacks the library from which Rust's, and so Polars's, random bytes come."""
+    run("winecfg", "-v", "win10", **WINE)
+    (folder / "random.c").write_text("""
+        unsigned char SystemFunction036(void* bytes, unsigned long count);
+        __declspec(dllexport) int ProcessPrng(void* bytes, __SIZE_TYPE__ count) {
+            return SystemFunction036(bytes, count);
+        }
+    """)
+    options = ["-target", "x86_64-windows-gnu", "-shared", "-ladvapi32", "-o", "bcryptprimitives.dll"]
+    run("python", "-m", "ziglang", "cc", "random.c", *options, cwd=folder)
+
+
 def test(python, runner, options):
     if "wine" in runner:
-        run("winecfg", "-v", "win10", **WINE)
+        prepare_wine(python.parent)
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(ROOT / "tests", Path(folder, "tests"))
         shutil.copy(ROOT / "pyproject.toml", folder)
@@ -170,13 +190,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=TARGETS, help="one target, not all")
     parser.add_argument("--no-tests", action="store_true", help="only build and audit")
-    arguments = parser.parse_args()
+    arguments, for_pytest = parser.parse_known_args()
     WORK.mkdir(parents=True, exist_ok=True)
     install_tools()
     for name in [arguments.only] if arguments.only else TARGETS:
         wheel = build(name, TARGETS[name])
         for version, runner, options in [] if arguments.no_tests else RUNS[name]:
-            test(install(wheel, TARGETS[name], version), runner, options)
+            test(install(wheel, TARGETS[name], version), runner, options + for_pytest)
 
 
 if __name__ == "__main__":

@@ -4,8 +4,11 @@ import re
 import tomllib
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 PACKAGE = ROOT / "src" / "covey"
+pytestmark = pytest.mark.skipif(not PACKAGE.exists(), reason="reads the source")
 
 # The estimator protocol, and nothing that computes.
 FROM_SCIKIT_LEARN = {

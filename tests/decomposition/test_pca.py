@@ -186,7 +186,7 @@ def test_changed_attributes_take_effect():
     assert_allclose(model.transform(X), -before, atol=1e-6)
     model.mean_ = np.zeros(3)
     for call in model.transform, model.score, lambda X: model.inverse_transform(before):
-        with pytest.raises(ValueError, match="fitted arrays"):
+        with pytest.raises(ValueError, match="mean_ has shape"):
             call(X)
 
 

@@ -168,7 +168,7 @@ cdef class Rows:
         cdef Rows values = Rows(np.require(X.data[:indptr[self.n]], requirements=["C", "A"])[None])
         self.arrays = indptr, indices, values
         self.view.data, self.view.single = values.view.data, values.view.single
-        self.view.indptr, self.view.indices = &indptr[0], &indices[0]
+        self.view.indptr, self.view.indices = &indptr[0], &indices[0] if len(indices) else NULL
         self.width = values.d / <double>max(self.n, 1)
         self.largest = values.largest
         return 0
@@ -235,8 +235,9 @@ cdef class Rows:
         part.numbers = part.matrix if self.numbers is self.matrix else self.numbers[first:last]
         return part if self.factors is None else part.scaled(self.factors[first:last])
 
-    def dense(self, const Index[::1] ids):
-        """Return the rows `ids` as a float64 array."""
+    def dense(self, wanted):
+        """Return those rows as a float64 array."""
+        cdef const Index[::1] ids = np.ascontiguousarray(wanted, np.intp)  # on Windows, RandomState draws int32
         result = np.empty((ids.shape[0], self.d))
         cdef double[:, ::1] out = result
         cdef Index i

@@ -1,6 +1,6 @@
 """Rows less their mean, as an operator: no centred copy is made."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from covey._linalg._gram import centred_products
 from covey._linalg._moments import column_moments
 from covey._linalg._products import multiply
 from covey._linalg._scatter import mean_and_scatter
-from covey._linalg.eigen import blas_threads_for
+from covey._linalg.eigen import factorising
 
 _NARROW = 96  # the most columns whose products need no panels
 _SAMPLE = 128  # rows that place the origin
@@ -119,8 +119,7 @@ def triangle_about(X: Floats, origin: Floats | float) -> Floats:
     for first in range(0, len(X), size):
         root = np.vstack([root, X[first : first + size] - origin])
         if len(root) > d:
-            with blas_threads_for(d):
-                root = scipy.linalg.qr(root, mode="raw", check_finite=False)[1]
+            root = factorising(d, partial(scipy.linalg.qr, root, mode="raw", check_finite=False))[1]
     return root
 
 

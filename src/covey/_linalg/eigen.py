@@ -5,7 +5,7 @@ A block of vectors finds repeated and close eigenvalues, which one vector misses
 
 import itertools
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +14,15 @@ from scipy.sparse import csc_array, eye, issparse
 from scipy.sparse.linalg import splu
 
 from covey._core.arrays import Data, Floats
+from covey._core.detached import Result, detached
 from covey._core.threads import one_blas_thread
+from covey._linalg._lapack import factorise_in_place, greatest_eigenpairs, solve_with_factor
 
 Product = Callable[[Floats], Floats]  # of the matrix with each row of a block
 
 _ROUNDING = 2.0**-48
 _MOST_FOR_LAPACK = 200  # rows
+_MOST_FOR_ONE_THREAD = 600
 _MOST_INVERTED_STEPS = 300
 
 
@@ -37,18 +40,23 @@ def is_small(n: int, k: int) -> bool:
 def dense_eigenpairs(matrix: Floats, k: int) -> Eigenpairs:
     """Return the `k` greatest eigenpairs, by LAPACK from the lower triangle."""
     n = len(matrix)
-    with blas_threads_for(n):
-        if n > _MOST_FOR_LAPACK and k < n // 6:
-            values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(n - k, n - 1), check_finite=False)
-            if len(values) == k:  # it can lose some of many that are equal
-                return Eigenpairs(values[::-1], vectors.T[::-1])
-        values, vectors = np.linalg.eigh(matrix)
+    if n > _MOST_FOR_LAPACK and k < n // 6:
+        values, vectors = factorising(n, lambda: greatest_eigenpairs(matrix, k))
+        if len(values) == k:  # it can lose some of many that are equal
+            return Eigenpairs(values[::-1], vectors[::-1])
+    values, vectors = factorising(n, lambda: np.linalg.eigh(matrix))
     return Eigenpairs(values[::-1][:k], vectors.T[::-1][:k])
 
 
-def blas_threads_for(side: int) -> AbstractContextManager[None]:
-    """A context for factorising a square matrix. Tiny ones start no threads, and middling ones gain nothing by them."""
-    return one_blas_thread if 32 < side <= 600 else nullcontext()
+def factorising(side: int, call: Callable[[], Result]) -> Result:
+    """Make a call that factorises a matrix of this width.
+
+    BLAS starts no threads for a tiny one, and gains nothing by them for a middling one. A large one takes long.
+    """
+    if side > _MOST_FOR_ONE_THREAD:
+        return detached(call)
+    with one_blas_thread if side > 32 else nullcontext():
+        return call()
 
 
 def with_largest_positive(vectors: Floats) -> Floats:
@@ -177,16 +185,13 @@ def _seems_hopeless(errors: dict[int, float], most_steps: int) -> bool:
 
 def eigenpairs_near_zero(matrix: Data, k: int, *, shift: float, tol: float, known: Floats | None = None) -> Eigenpairs:
     """Return the `k` eigenpairs nearest to `-shift`, nearest first, by factorising. A dense matrix is overwritten."""
-    found = leading_eigenpairs(
-        _solver(matrix, shift),
-        matrix.shape[0],
-        k,
-        tol=tol,
-        most_rows=_MOST_INVERTED_STEPS * (k + 2),
-        size=k + 2,
-        known=known,
-        by_magnitude=True,
-    )
+    n, size = matrix.shape[0], k + 2
+
+    def search() -> Eigenpairs:  # SciPy frees a sparse factorisation only on the thread that made it
+        solve, most = _solver(matrix, shift), _MOST_INVERTED_STEPS * size
+        return leading_eigenpairs(solve, n, k, tol=tol, most_rows=most, size=size, known=known, by_magnitude=True)
+
+    found = factorising(n, search)
     return found._replace(values=1 / found.values - shift)
 
 
@@ -197,12 +202,10 @@ def _solver(matrix: Data, shift: float) -> Product:
         shifted.indices, shifted.indptr = shifted.indices.astype(np.int32), shifted.indptr.astype(np.int32)
         factors = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0.01, options={"SymmetricMode": True})
         return lambda block: factors.solve(block.T).T
-    diagonal = matrix.diagonal() + shift
+    matrix, diagonal = np.ascontiguousarray(matrix), matrix.diagonal() + shift
     np.fill_diagonal(matrix, diagonal)
-    try:
-        root = scipy.linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    except np.linalg.LinAlgError:  # it is not definite; the other triangle is as it was
-        whole = np.tril(matrix, -1)
-        pivoted = scipy.linalg.lu_factor(whole + whole.T + np.diag(diagonal), overwrite_a=True, check_finite=False)
-        return lambda block: scipy.linalg.lu_solve(pivoted, block.T, check_finite=False).T
-    return lambda block: scipy.linalg.cho_solve(root, block.T, check_finite=False).T
+    if factorise_in_place(matrix.T):
+        return lambda block: solve_with_factor(matrix.T, block.T).T
+    whole = np.tril(matrix, -1)  # it is not definite; this triangle is as it was
+    pivoted = scipy.linalg.lu_factor(whole + whole.T + np.diag(diagonal), overwrite_a=True, check_finite=False)
+    return lambda block: scipy.linalg.lu_solve(pivoted, block.T, check_finite=False).T

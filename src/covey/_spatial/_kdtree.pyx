@@ -123,7 +123,7 @@ cdef class Tree(Arena):
         cdef Index part, size, i
         cdef int32_t going, left
         for part in range(ceil_div(count, 16)):
-            size, going = min(16, count - 16 * part), 1
+            size, going = min(16, count - 16 * part), self.nodes[0].right  # a lone leaf has no column to read
             for i in range(16):
                 at[i] = 0
             while going:

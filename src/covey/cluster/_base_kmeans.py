@@ -89,10 +89,9 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     def _centres(self, rows: Rows) -> Floats:
         """Return `cluster_centers_`, which users may have replaced, in the form to search for `rows`."""
         centres = np.asarray(self.cluster_centers_)
-        centres = np.ascontiguousarray(centres, "f4" if rows.sparse and centres.dtype == "f4" else "f8")
         if centres.ndim != 2 or centres.shape[1] != rows.d or not len(centres):
             raise ValueError(f"cluster_centers_ has shape {centres.shape}, but X has {rows.d} columns.")
-        return centres
+        return np.ascontiguousarray(centres, "f4" if rows.sparse and centres.dtype == "f4" else "f8")
 
     def _label(self, rows: Rows, centres: Floats) -> tuple[Labels, CentreSearch]:
         search = centre_search(rows, len(centres))

@@ -4,7 +4,6 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
-from libcpp.algorithm cimport make_heap, pop_heap, push_heap
 from libcpp.vector cimport vector
 
 from covey._simd._dispatch cimport Index
@@ -22,27 +21,13 @@ cdef struct Link:
     int32_t node
 
 
-ctypedef bint (*Dearer)(const Edge&, const Edge&) noexcept nogil
-
-
-cdef bint dearer(const Edge& a, const Edge& b) noexcept nogil:
-    return a.cost > b.cost
-
-
-cdef bint dearer_or_later(const Edge& a, const Edge& b) noexcept nogil:
-    if a.cost != b.cost:
-        return a.cost > b.cost
-    return a.later > b.later if a.later != b.later else a.earlier > b.earlier
-
-
 @cython.final
 cdef class Graph:
     """A symmetric CSR graph with sorted indices and no diagonal. Ward's linkage takes rows, the rest its values."""
 
     cdef Index n, n_nodes
     cdef bint ward, average
-    cdef Dearer order  # as in scikit-learn, only Ward's ties go by the nodes
-    cdef vector[Edge] heap
+    cdef vector[Edge] heap  # kept by hand: it settles ties, and the standard libraries' heaps differ in that
     cdef vector[vector[Link]] links  # by node, in order; some lead to nodes that have since merged
     cdef double[::1] sizes  # by node; zero once merged
     cdef double[:, ::1] sums  # of the rows of a node, at the place of one of them
@@ -55,7 +40,6 @@ cdef class Graph:
         cdef Index row, at
         self.n = self.n_nodes = graph.shape[0]
         self.ward, self.average = linkage == "ward", linkage == "average"
-        self.order = dearer_or_later if self.ward else dearer
         self.sizes, self.homes = np.ones(2 * self.n - 1), np.arange(2 * self.n - 1, dtype=np.int32)
         if self.ward:
             self.sums = np.array(rows, np.float64, order="C")
@@ -66,7 +50,29 @@ cdef class Graph:
                 self.links[row].push_back(Link(costs[at], indices[at]))
                 if indices[at] < row:
                     self.heap.push_back(Edge(self.cost(row, indices[at], costs[at]), row, indices[at]))
-        make_heap(self.heap.begin(), self.heap.end(), self.order)
+        for at in range(<Index>self.heap.size() // 2 - 1, -1, -1):
+            self.sink(at, self.heap[at])
+
+    cdef inline bint precedes(self, const Edge& a, const Edge& b) noexcept nogil:
+        if a.cost != b.cost or not self.ward:  # as in scikit-learn, only Ward's ties go by the nodes
+            return a.cost < b.cost
+        return a.later < b.later if a.later != b.later else a.earlier < b.earlier
+
+    cdef void sink(self, Index top, Edge edge) noexcept nogil:
+        """Fill a gap in the heap. As in `heapq`, it goes down to a leaf, and the edge rises from there."""
+        cdef Index gap = top, child, size = self.heap.size()
+        while 2 * gap + 1 < size:
+            child = 2 * gap + 1
+            child += child + 1 < size and not self.precedes(self.heap[child], self.heap[child + 1])
+            self.heap[gap] = self.heap[child]
+            gap = child
+        self.rise(top, gap, edge)
+
+    cdef void rise(self, Index top, Index gap, Edge edge) noexcept nogil:
+        while gap > top and self.precedes(edge, self.heap[(gap - 1) // 2]):
+            self.heap[gap] = self.heap[(gap - 1) // 2]
+            gap = (gap - 1) // 2
+        self.heap[gap] = edge
 
     cdef double cost(self, Index a, Index b, double given) noexcept nogil:
         if not self.ward:
@@ -79,11 +85,12 @@ cdef class Graph:
         return total * (self.sizes[a] * self.sizes[b] / (self.sizes[a] + self.sizes[b]))
 
     cdef Edge cheapest(self) noexcept nogil:
-        cdef Edge edge
+        cdef Edge edge, last
         while True:
-            pop_heap(self.heap.begin(), self.heap.end(), self.order)
-            edge = self.heap.back()
+            edge, last = self.heap.front(), self.heap.back()
             self.heap.pop_back()
+            if self.heap.size():
+                self.sink(0, last)
             if self.sizes[edge.later] and self.sizes[edge.earlier]:
                 return edge
 
@@ -119,7 +126,7 @@ cdef class Graph:
         self.links[node].push_back(link)
         self.links[link.node].push_back(Link(link.cost, <int32_t>node))
         self.heap.push_back(Edge(self.cost(node, link.node, link.cost), <int32_t>node, link.node))
-        push_heap(self.heap.begin(), self.heap.end(), self.order)
+        self.rise(0, self.heap.size() - 1, self.heap.back())
         return 0
 
     def linkage(self):

@@ -1,12 +1,12 @@
 """Precisions and Mahalanobis distances that do not depend on the columns' units."""
 
 import numpy as np
-from scipy.linalg import pinvh
 
 from covey._core._rows import Rows
 from covey._core.arrays import Floats
 from covey._linalg._cholesky import factors_of_covariances, factors_of_precisions, precisions_of_factors
 from covey._linalg._gaussians import GaussianSet
+from covey._linalg.eigen import dense_eigenpairs
 
 _SINGULAR = 1e-13  # an eigenvalue of a correlation matrix, as a share of the greatest
 
@@ -19,8 +19,10 @@ def invert(covariance: Floats) -> tuple[Floats, bool]:
     if singular < 0 and (precision.diagonal() * variances).max() * len(variances) < 1 / _SINGULAR:
         return precision, True
     scales = np.divide(1, np.sqrt(variances), out=np.zeros(len(variances)), where=variances > 0)
-    inverse, rank = pinvh(covariance * scales * scales[:, None], rtol=_SINGULAR, return_rank=True)
-    return inverse * scales * scales[:, None], rank == len(variances)
+    values, vectors, _ = dense_eigenpairs(covariance * scales * scales[:, None], len(variances))
+    kept = np.abs(values) > _SINGULAR * np.abs(values).max()
+    axes = vectors[kept] * scales
+    return axes.T / values[kept] @ axes, bool(kept.all())
 
 
 def whitened_squares(rows: Rows, location: Floats, factor: Floats) -> Floats:

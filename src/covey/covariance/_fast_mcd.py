@@ -76,10 +76,10 @@ def _search(rows: Rows, h: int, stream: RandomState) -> Estimate:
     if n <= _MOST_FOR_ONE_PART:
         return _best(rows, everyone, h, _first_candidates(rows, everyone, 1, h, 30, stream))
     parts = n // _PART
-    size, shuffled = n // parts, stream.permutation(n)
+    size, shuffled = n // parts, stream.permutation(everyone)
     n_trials = max(_KEPT, 500 // parts)
     candidates = _first_candidates(rows, shuffled[: parts * size], parts, math.ceil(size * (h / n)), n_trials, stream)
-    merged = stream.permutation(n)[:_MERGED]
+    merged = stream.permutation(everyone)[:_MERGED]
     h_merged = math.ceil(len(merged) * (h / n))
     if n < _MERGED:
         return _best(rows, merged, h_merged, candidates)

@@ -11,7 +11,7 @@ from covey._core._rows import Rows
 from covey._core.arrays import Floats
 from covey._linalg._products import multiply
 from covey._linalg.centred import Centred
-from covey._linalg.eigen import Eigenpairs, blas_threads_for, dense_eigenpairs, is_small, leading_eigenpairs
+from covey._linalg.eigen import Eigenpairs, dense_eigenpairs, factorising, is_small, leading_eigenpairs
 from covey._linalg.sketch import random_start, sketched_svd
 
 Count = int | Callable[[Floats], int]  # of the axes to keep, or a function of all the squares that gives it
@@ -120,8 +120,7 @@ def root_of(gram: Floats) -> Floats:
 
 def _of_root(root: Floats, count: Count) -> Axes:
     order = np.argsort(-np.abs(root).max(axis=0), kind="stable")  # large columns first, or they swamp the small
-    with blas_threads_for(root.shape[1]):
-        vectors, values, _ = np.linalg.svd(root.T[order], full_matrices=False)
+    vectors, values, _ = factorising(root.shape[1], lambda: np.linalg.svd(root.T[order], full_matrices=False))
     return _cut(values**2, vectors[np.argsort(order)].T, count)
 
 
@@ -136,12 +135,13 @@ def _from_left(data: Centred, left: Axes) -> Axes:
 def completed(vectors: Floats, rank: int) -> Floats:
     """Fill the rows after the first `rank`, which are orthonormal, so that all are."""
     if rank < len(vectors):
-        block = np.random.default_rng(0).normal(size=vectors[rank:].shape)
-        with blas_threads_for(len(vectors)):
-            for _ in range(2):
-                block = np.linalg.qr((block - block @ vectors[:rank].T @ vectors[:rank]).T)[0].T
-        vectors[rank:] = block
+        noise, known = np.random.default_rng(0).normal(size=vectors[rank:].shape), vectors[:rank]
+        vectors[rank:] = factorising(len(vectors), lambda: _beyond(known, _beyond(known, noise)))
     return vectors
+
+
+def _beyond(known: Floats, block: Floats) -> Floats:
+    return np.linalg.qr((block - block @ known.T @ known).T)[0].T
 
 
 def _by_products(data: Centred, k: int) -> Axes | None:

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.linalg
 from scipy.sparse import diags
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
@@ -32,9 +31,10 @@ from covey._core.params import (
 from covey._core.progress import begin_fit
 from covey._core.random import Seed, random_stream
 from covey._core.validation import check_pairwise, check_rows
+from covey._linalg._lapack import factorise_in_place, solve_with_factor
 from covey._linalg._products import multiply
 from covey._linalg.centred import Centred, centred_product
-from covey._linalg.eigen import Eigenpairs, blas_threads_for, with_largest_positive
+from covey._linalg.eigen import Eigenpairs, factorising, with_largest_positive
 from covey._linalg.sketch import power_steps, random_start, sketched_svd
 from covey._linalg.symmetric import Computed, Stored, Symmetric
 from covey._spatial.kernels import NamedKernel
@@ -282,9 +282,10 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         places = check_rows(self._places(), name="The embedding")
         matrix = self._kernel.among(self._kernel.prepared(places))
         matrix[np.diag_indices(rows.n)] += self.alpha
-        with blas_threads_for(rows.n):
-            root = scipy.linalg.cho_factor(matrix.T, lower=True, overwrite_a=True)
-            self.dual_coef_ = scipy.linalg.cho_solve(root, rows.matrix.astype(np.float64), check_finite=False)
+        check_rows(matrix, name="The kernel of the embedding")
+        if not factorising(rows.n, lambda: factorise_in_place(matrix.T)):
+            raise np.linalg.LinAlgError("The kernel of the embedding is not positive definite. Raise alpha.")
+        self.dual_coef_ = factorising(rows.n, lambda: solve_with_factor(matrix.T, rows.matrix))
         self.X_transformed_fit_, unrounded = places.matrix, self._unrounded
         self._round(rows.dtype, "dual_coef_", "X_transformed_fit_")
         self._unrounded |= unrounded

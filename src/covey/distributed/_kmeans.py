@@ -1,5 +1,6 @@
 """k-means on Dask."""
 
+from contextlib import ExitStack
 from typing import Any, Self
 
 import numpy as np
@@ -55,20 +56,19 @@ class KMeans(LazyPredict, LazyTransform, cluster.KMeans):
         return self
 
     def _best_run(self, rows: Any, *args: Any) -> Solution:
-        self._partitions: list[SpreadPartition] = []
-        try:
-            return super()._best_run(rows, *args)
-        finally:
-            for partition in self.__dict__.pop("_partitions"):
-                partition.release()
+        with ExitStack() as self._releases:
+            try:
+                return super()._best_run(rows, *args)
+            finally:
+                del self._releases
 
     def _partition(self, rows: Any, weights: Floats | None) -> Partition:
         if not isinstance(rows, Blocks):
             return super()._partition(rows, weights)
-        while self._partitions:
-            self._partitions.pop().release()
-        self._partitions.append(SpreadPartition(rows, self._spherical))
-        return self._partitions[0]
+        self._releases.close()  # the last start's
+        partition = SpreadPartition(rows, self._spherical)
+        self._releases.callback(partition.release)
+        return partition
 
     def _absolute_tol(self, rows: Any) -> float:
         if not (isinstance(rows, Blocks) and self.tol):

@@ -16,7 +16,7 @@ from covey.cluster._kmeans import as_clustered
 from covey.cluster._partition import FarRows, LocalPartition
 from covey.cluster._sums import squared_shifts
 from covey.distributed._blocks import Block, Blocks
-from covey.distributed._tasks import current_client
+from covey.distributed._tasks import current_client, leading
 
 
 class Labelling(NamedTuple):
@@ -75,7 +75,7 @@ class SpreadPartition:
         return float(self.blocks.reduce(_inertia, np.add, self._now))
 
     def farthest(self, count: int) -> FarRows:
-        return self.blocks.reduce(_farthest, partial(_farther, count), self._now, count)
+        return self.blocks.reduce(_farthest, partial(leading, count, -1), self._now, count)
 
     def origin(self) -> Floats:
         if self._origin is None:
@@ -147,13 +147,7 @@ def _inertia(block: Block, step: Labelling) -> float:
 def _farthest(block: Block, step: Labelling, count: int) -> FarRows:
     rows = (partition := _labelled(block, step)).farthest(count)
     _keep(block, step, partition)
-    return _farther(count, rows)
-
-
-def _farther(count: int, *parts: FarRows) -> FarRows:
-    joined = [np.concatenate(each) for each in zip(*parts, strict=True)]
-    kept = np.argsort(-joined[0], kind="stable")[:count]
-    return FarRows(*(each[kept] for each in joined))
+    return leading(count, -1, rows)
 
 
 def _column_sums(block: Block, spherical: bool) -> Floats:

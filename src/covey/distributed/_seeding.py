@@ -11,6 +11,7 @@ from covey._core.arrays import Floats
 from covey._spatial.centres import labels_and_squares
 from covey.cluster._kmeans import as_clustered, unrounded_kmeans
 from covey.distributed._blocks import Block, Blocks
+from covey.distributed._tasks import leading
 
 _ROUNDS, _OVERSAMPLING = 5, 2
 _STARTS = 10  # of k-means on the candidates
@@ -36,7 +37,7 @@ def draw_rows(
     blocks: Blocks, count: int, stream: RandomState, spherical: bool, far_from: Floats | None = None
 ) -> Drawn:
     """Draw at most `count` rows without replacement: by weight, times any squared distance from the rows `far_from`."""
-    return blocks.reduce(_draw, partial(_least, count), count, next_seed(stream), spherical, far_from)
+    return blocks.reduce(_draw, partial(leading, count, 1), count, next_seed(stream), spherical, far_from)
 
 
 def _draw(block: Block, count: int, seed: int, spherical: bool, far_from: Floats | None) -> Drawn:
@@ -49,12 +50,6 @@ def _draw(block: Block, count: int, seed: int, spherical: bool, far_from: Floats
     ids = ids[np.isfinite(keys[ids])]
     ids = ids[np.argsort(keys[ids])]
     return Drawn(keys[ids], rows.dense(ids), np.ones(len(ids)) if weights is None else weights[ids])
-
-
-def _least(count: int, one: Drawn, other: Drawn) -> Drawn:
-    both = [np.concatenate(parts) for parts in zip(one, other, strict=True)]
-    kept = np.argsort(both[0], kind="stable")[:count]
-    return Drawn(*(part[kept] for part in both))
 
 
 def parallel_seeds(blocks: Blocks, k: int, stream: RandomState, spherical: bool) -> Floats:

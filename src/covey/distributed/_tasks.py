@@ -3,7 +3,9 @@
 import functools
 import uuid
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from covey._core._pool import JobLimit
 from covey._core.arrays import Data
@@ -11,6 +13,7 @@ from covey._core.memory import memory_limit
 from covey._core.threads import thread_limit
 
 Lazy = Any  # a delayed value
+Table = TypeVar("Table", bound=tuple[Any, ...])
 
 _BRANCHES = 8  # of the tree
 
@@ -68,6 +71,13 @@ def merged(values: list[Lazy], merge: Callable[[Any, Any], Any]) -> Any:
         groups = (values[first : first + _BRANCHES] for first in range(0, len(values), _BRANCHES))
         values = [delayed(functools.reduce)(merge, group) for group in groups]
     return functools.reduce(merge, computed(values))
+
+
+def leading(count: int, sign: int, *tables: Table) -> Table:
+    """Join named tuples of columns, and keep the rows for which `sign` times the first column is least."""
+    columns = [np.concatenate(each) for each in zip(*tables, strict=True)]
+    kept = np.argsort(sign * columns[0], kind="stable")[:count]
+    return type(tables[0])(*(column[kept] for column in columns))
 
 
 def computed(values: Sequence[Lazy]) -> tuple[Any, ...]:

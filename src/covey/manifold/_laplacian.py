@@ -9,7 +9,14 @@ from sklearn.exceptions import ConvergenceWarning
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats
 from covey._core.base import warn
-from covey._linalg.eigen import Eigenpairs, eigenpairs_near_zero, is_small, leading_eigenpairs, with_largest_positive
+from covey._linalg.eigen import (
+    Eigenpairs,
+    dense_eigenpairs,
+    eigenpairs_near_zero,
+    is_small,
+    leading_eigenpairs,
+    with_largest_positive,
+)
 from covey._linalg.symmetric import mirrored_blocks
 from covey._spatial._dense_tiles import DenseTiles
 
@@ -137,9 +144,10 @@ class _Graph:
     def _others(self, k: int, tol: float) -> Eigenpairs:
         """Find the eigenpairs after the trivial one."""
         if is_small(self.n, k + 1):
-            values, vectors = np.linalg.eigh(self._laplacian() + 4 * self.size * self.trivial.T * self.trivial)
-            order = np.argsort(np.abs(values))[:k]
-            return Eigenpairs(values[order], vectors.T[order])
+            lifted = self._laplacian() + 4 * self.size * self.trivial.T * self.trivial
+            values, vectors, _ = dense_eigenpairs(lifted, self.n)
+            order = np.argsort(np.abs(values[::-1]))[:k]
+            return Eigenpairs(values[::-1][order], vectors[::-1][order])
         steps = 0 if self.signed else self._steps_for_a_factorisation(k)
         if steps:
             size = k + 2 + (0 if self.sparse else -(k + 2) % 8)

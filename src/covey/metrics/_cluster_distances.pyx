@@ -200,10 +200,12 @@ cdef void group_task(void* pointer, Index task, int worker) noexcept nogil:
 def sums_to_group(Tiles tiles, const Index[::1] ids, const Index[::1] group):
     """Return the summed distance from each of the rows `ids` to the rows `group`."""
     result = np.zeros(ids.shape[0])
+    if not len(result):
+        return result
     cdef double[::1] sums = result
     cdef GroupJob job = GroupJob(<void*>tiles, &ids[0], ids.shape[0], &sums[0])
     cdef Index first = 0, size
-    while job.count and first < group.shape[0]:
+    while first < group.shape[0]:
         size = min(longest_block(tiles), group.shape[0] - first)
         tiles.hold(&group[first], size)
         parallel(

@@ -39,14 +39,8 @@ class Sample:
     """The rows of one fit, summed as a covariance type needs. Only `overall` and the last four methods read them."""
 
     def __init__(self, rows: Any, weights: Floats | None, k: int, kind: str, reg_covar: float, total: float) -> None:
-        self.rows, self.weights, self.k, self.kind, self.reg_covar, self.total = (
-            rows,
-            weights,
-            k,
-            kind,
-            reg_covar,
-            total,
-        )
+        self.rows, self.weights, self.total = rows, weights, total
+        self.k, self.kind, self.reg_covar = k, kind, reg_covar
         self._guard = _GUARD * min(1.0, self.total / rows.n)
         self._order = "products" if kind in MATRICES else "squares"
         self._by_difference = kind == "tied"  # whether the scatter within is found as the total less that between
@@ -145,7 +139,7 @@ class Sample:
             ids = kmeans_plusplus(self.rows.matrix, k, sample_weight=weights, random_state=stream)[1]
         else:
             ids = stream.choice(n, k, replace=False, p=None if weights is None else probabilities(n, weights))
-        return self.rows.dense(ids.astype(np.intp)), 1 if weights is None else weights[ids].min()
+        return self.rows.dense(ids), 1 if weights is None else weights[ids].min()
 
 
 def random_sums(rows: Rows, weights: Floats | None, order: str, pivots: Floats, stream: RandomState) -> Floats:

@@ -1,0 +1,121 @@
+"""Times each variant of each call against scikit-learn over a grid of inputs, and lists the weakest ratios.
+
+It is for finding gaps, so scikit-learn is stopped once it has taken five times as long. It needs `fork`.
+COVEY_SIMD, OMP_NUM_THREADS and OPENBLAS_NUM_THREADS choose the instruction set and the threads.
+"""
+
+import argparse
+import importlib
+import multiprocessing
+import re
+import time
+import warnings
+import zlib
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+from grid_cases import CASES, SHAPES
+
+ENOUGH = 5  # times as fast
+LONGEST = 8  # seconds of covey's
+MOST_FITTED = 2000  # rows, for the calls that follow a fit
+
+
+def make_rows(n, d, form, seed):
+    """Overlapping clusters of unequal sizes and spreads, along axes of falling variance."""
+    rng = np.random.default_rng(seed)
+    groups = (12 * rng.random(n) ** 1.5).astype(int)
+    if form == "sparse":
+        columns = (rng.pareto(0.6, (n, 25)) * 20 + groups[:, None] * 37).astype(np.int64) % d
+        places = np.arange(n, dtype=np.int32).repeat(25), columns.ravel().astype(np.int32)
+        return sp.csr_array((rng.random(n * 25) / 3, places), shape=(n, d))
+    spreads = np.arange(1, d + 1) ** -0.5
+    X = rng.standard_normal((n, d)) * rng.uniform(0.2, 0.6, 12)[groups, None] + rng.standard_normal((12, d))[groups]
+    X = X * spreads @ np.linalg.qr(rng.standard_normal((d, d)))[0] / np.linalg.norm(spreads)
+    return X.astype(form, order="F" if seed % 4 == 0 else "C")
+
+
+def call_of(library, case, method, X):
+    package, name = case.path.rsplit(".", 1)
+    thing = getattr(importlib.import_module(f"{library}.{package}"), name)
+    if method == "fit":
+        return case.first_call(thing, X)
+    model = case.first_call(thing, X[:MOST_FITTED])()
+    method, _, one = method.partition(":")
+    return partial(getattr(model, method), X[:1] if one else X)
+
+
+def report_times(pipe, *how):
+    try:
+        call, spent = call_of(*how), 0.0
+        pipe.send("ready")
+        for repeat in range(25):
+            start = time.perf_counter()
+            call()
+            pipe.send(took := time.perf_counter() - start)
+            spent += took
+            if spent > (0.03 if repeat > 1 else 0.4):
+                break
+    except Exception as error:
+        pipe.send(error)
+
+
+def best_time(limit, *how):
+    """Return the least of a few times, infinity if none was within the limit, or the error."""
+    ours, theirs = multiprocessing.Pipe(duplex=False)
+    child = multiprocessing.get_context("fork").Process(target=report_times, args=(theirs, *how))
+    child.start()
+    theirs.close()
+    best, wait = np.inf, LONGEST
+    try:
+        while ours.poll(wait):
+            if isinstance(message := ours.recv(), Exception):
+                return message
+            best, wait = best if message == "ready" else min(best, message), limit
+    except EOFError:
+        pass
+    finally:
+        child.kill()
+        child.join()
+    return best
+
+
+def compare(case, method, X):
+    ours = best_time(LONGEST, "covey", case, method, X)
+    limit = LONGEST if isinstance(ours, Exception) else min(0.05 + ENOUGH * ours, 2 * LONGEST)
+    return ours, best_time(limit, "sklearn", case, method, X)
+
+
+def cells(pattern, seed):
+    for n, d, sparse in SHAPES:
+        inputs = {}
+        for case in (case for case in CASES if case.suits(n, d, sparse)):
+            form = "sparse" if sparse else ("float32", "float64")[(zlib.crc32(f"{case}{n}{d}".encode()) + seed) % 2]
+            for method in case.methods_at(n):
+                if re.search(pattern, label := f"{case} {method} {n}x{d} {form}"):
+                    if form not in inputs:
+                        inputs[form] = make_rows(n, d, form, seed + n + d)
+                    yield label, case, method, inputs[form]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the lines to run")
+    parser.add_argument("--seed", type=int, default=0, help="changes the data; the next one swaps the float types")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for library, package in ((x, case.path.rsplit(".", 1)[0]) for x in ("covey", "sklearn") for case in CASES):
+        importlib.import_module(f"{library}.{package}")
+    for label, *cell in cells(arguments.pattern, arguments.seed):
+        ours, theirs = compare(*cell)
+        if isinstance(ours, Exception) or isinstance(theirs, Exception):
+            print(f"{label:90} covey: {ours!r:.60}; scikit-learn: {theirs!r:.60}", flush=True)
+            continue
+        weak = not theirs >= ours * (2 if cell[1] == "fit" and theirs > 0.1 else 1) or ours == np.inf
+        ratio = f"{theirs / ours:6.1f}x" if theirs < np.inf else "stopped"
+        print(f"{label:90}{1e3 * ours:10.2f}{1e3 * theirs:10.2f} ms {ratio}{'  WEAK' * weak}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

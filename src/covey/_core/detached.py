@@ -1,0 +1,48 @@
+"""Keeps Ctrl-C working through a long call into LAPACK or SuperLU, which never looks for it."""
+
+import atexit
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+_abandoned: list[Future[Any]] = []
+
+
+def detached(call: Callable[[], Result]) -> Result:
+    """Make the call on another thread, while this one waits. It must release the GIL.
+
+    After Ctrl-C it runs on to its end, unheard, so it must write to nothing that outlives the fit.
+    """
+    future: Future[Result] = Future()
+    threading.Thread(target=_settle, args=(future, call), daemon=True).start()
+    try:
+        while not wait([future], 0.1).done:  # on Windows, nothing interrupts a wait without a limit
+            pass
+    except BaseException:
+        _abandoned.append(future)
+        future.add_done_callback(_abandoned.remove)
+        raise
+    return future.result()
+
+
+def _settle(future: Future[Result], call: Callable[[], Result]) -> None:
+    try:
+        future.set_result(call())
+    except BaseException as error:
+        future.set_exception(error)
+
+
+@atexit.register
+def _outlast_abandoned_calls() -> None:
+    """A normal exit frees BLAS's buffers, and would crash them. A script that dies of Ctrl-C frees nothing."""
+    if getattr(sys, "last_type", None) is not KeyboardInterrupt or hasattr(sys, "ps1"):
+        wait(_abandoned.copy())
+
+
+if os.name == "posix":
+    os.register_at_fork(after_in_child=_abandoned.clear)
