@@ -54,7 +54,8 @@ cdef Finding worst_finding(X) except *:
     cdef const int64_t[::1] indptr = np.ascontiguousarray(X.indptr, np.int64)
     cdef const int32_t[::1] indices = narrowed
     findings = bytearray(ceil_div(n, ROWS_PER_TASK))
-    cdef Job job = Job(&indptr[0], &indices[0] if len(narrowed) else NULL, n, X.shape[1], stored, findings)
+    cdef const int32_t* columns = &indices[0] if indices.shape[0] else NULL
+    cdef Job job = Job(&indptr[0], columns, n, X.shape[1], stored, findings)
     parallel(inspect_task, &job, len(findings), threads_for(stored + 4 * n))
     return max(findings)
 

@@ -11,7 +11,7 @@ cdef extern from "covey/_core/pool.h" nogil:
     int covey_thread_limit()
     void set_limit "covey::set_thread_limit"(int threads)
     int set_cap "covey::set_thread_cap"(int threads)
-    int threads_allowed "covey::threads_allowed"()
+    int allowed "covey::threads_allowed"()
     bint run_tasks "covey::run_tasks"(Task, void*, Index, int, int (*interrupted)() noexcept nogil)
 
 
@@ -31,6 +31,11 @@ if os.name == "posix":
 def thread_limit():
     """Return the most threads that one call may use."""
     return covey_thread_limit()
+
+
+def threads_allowed():
+    """Return the limit, as this thread's `JobLimit` lowers it."""
+    return allowed()
 
 
 def set_thread_limit(int threads):
@@ -58,7 +63,7 @@ cdef class JobLimit:
 
 cdef int threads_for(double work) noexcept nogil:
     """How many threads a job of about `work` processor cycles is worth."""
-    return <int>max(1.0, min(work / WORK_PER_THREAD, <double>threads_allowed()))
+    return <int>max(1.0, min(work / WORK_PER_THREAD, <double>allowed()))
 
 
 cdef int interrupted() noexcept nogil:

@@ -168,7 +168,7 @@ cdef class Rows:
         cdef Rows values = Rows(np.require(X.data[:indptr[self.n]], requirements=["C", "A"])[None])
         self.arrays = indptr, indices, values
         self.view.data, self.view.single = values.view.data, values.view.single
-        self.view.indptr, self.view.indices = &indptr[0], &indices[0] if len(indices) else NULL
+        self.view.indptr, self.view.indices = &indptr[0], &indices[0] if indices.shape[0] else NULL
         self.width = values.d / <double>max(self.n, 1)
         self.largest = values.largest
         return 0

@@ -1,6 +1,7 @@
-"""Keeps Ctrl-C working through a long call into LAPACK or SuperLU, which never looks for it."""
+"""Keeps Ctrl-C working through a long call that never looks for it, such as one into LAPACK or SuperLU."""
 
 import atexit
+import math
 import os
 import sys
 import threading
@@ -10,14 +11,17 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
+_SMALL = 2e6  # values
 _abandoned: list[Future[Any]] = []
 
 
-def detached(call: Callable[[], Result]) -> Result:
-    """Make the call on another thread, while this one waits. It must release the GIL.
+def detached(call: Callable[[], Result], size: float = math.inf) -> Result:
+    """Make the call on another thread, unless the `size` of its arrays is small. It must release the GIL.
 
     After Ctrl-C it runs on to its end, unheard, so it must write to nothing that outlives the fit.
     """
+    if size < _SMALL or threading.current_thread() is not threading.main_thread():
+        return call()
     future: Future[Result] = Future()
     threading.Thread(target=_settle, args=(future, call), daemon=True).start()
     try:

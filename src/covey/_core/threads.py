@@ -3,13 +3,15 @@
 import functools
 import os
 import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from typing import Any
 
 import joblib
 import threadpoolctl
 
-from covey._core._pool import set_thread_limit, thread_limit
+from covey._core._pool import set_thread_limit, thread_limit, threads_allowed
 
 __all__ = ["thread_limit"]
 
@@ -39,6 +41,16 @@ def _default_threads() -> int:
 _VERSION = version("covey")
 set_thread_limit(_default_threads())
 threadpoolctl.register(PoolController)
+
+
+def call_each(function: Callable[[Any], object], items: Sequence[Any]) -> None:
+    """Share brief calls of NumPy's, which release the GIL, among as many threads as the pool may use."""
+    if (threads := min(threads_allowed(), len(items) // 2)) < 2:
+        for item in items:
+            function(item)
+        return
+    with ThreadPoolExecutor(threads) as executor:
+        list(executor.map(function, items))  # on an error or Ctrl-C, it cancels those that have not begun
 
 
 class _OneBlasThread:

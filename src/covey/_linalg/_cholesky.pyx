@@ -11,9 +11,14 @@ from covey._core._arena cimport Arena
 from covey._core._pool cimport parallel, round_up, threads_for
 from covey._simd._dispatch cimport record_width, simd
 
+from functools import partial
+
 import numpy as np
 
+from covey._core.detached import detached
+
 cdef double ROUNDING = 2.0 ** -50
+cdef Index WIDEST_BRIEF = 1200  # columns; a wider matrix is too long a task for Ctrl-C to wait for
 cdef Index STRIP = 24  # columns of a triangle that are taken together
 
 
@@ -135,7 +140,15 @@ cdef void take_matrix(void* job, Index task, int worker) noexcept nogil:
         square(matrix, d, room, out)
 
 
-cdef each_matrix(Operation operation, matrices):
+def each_matrix(Operation operation, matrices):
+    """Return the results, and the first singular matrix's number, or -1."""
+    d = matrices.shape[matrices.ndim - 1]
+    if d < WIDEST_BRIEF:
+        return on_the_pool(operation, matrices)
+    return detached(partial(on_the_pool, operation, matrices))
+
+
+def on_the_pool(Operation operation, matrices):
     cdef Index d = matrices.shape[matrices.ndim - 1]
     cdef const double[::1] values = np.asarray(matrices, np.float64).ravel()
     cdef Index count = values.shape[0] // (d * d)

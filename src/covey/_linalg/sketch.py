@@ -8,6 +8,7 @@ import scipy.linalg
 from numpy.random import RandomState
 
 from covey._core.arrays import Floats
+from covey._core.detached import detached
 from covey._core.threads import one_blas_thread
 
 Times = Callable[[Floats], Floats]  # a matrix times some columns
@@ -41,8 +42,10 @@ def sketched_svd(
         block = start
         for _ in range(steps):
             block = _basis(gram_times(block) if gram_times else transposed_times(times(block)))
-        basis = _basis(times(block))
-        right, values, left = np.linalg.svd(transposed_times(basis), full_matrices=False)
+        images = times(block)
+        basis = detached(lambda: _basis(images), images.size)
+        reduced = transposed_times(basis)
+        right, values, left = detached(lambda: np.linalg.svd(reduced, full_matrices=False), reduced.size)
         return Triplets(basis @ left[:k].T, values[:k], right[:, :k])
 
 

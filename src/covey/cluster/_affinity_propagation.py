@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats, Indices
 from covey._core.base import Estimator, fit_method, public, warn
+from covey._core.detached import detached
 from covey._core.memory import require_memory
 from covey._core.params import (
     ARRAY_LIKE,
@@ -139,7 +140,7 @@ class AffinityPropagation(ClusterMixin, Estimator):
 
     def _preferences(self, similarities: Floats) -> Floats:
         if self.preference is None:
-            return np.array([_median(similarities)])
+            return np.array([detached(lambda: _median(similarities), similarities.size)])
         preferences = np.asarray(self.preference, np.float64).ravel()
         if len(preferences) not in (1, len(similarities)) or not np.abs(preferences).max() < 1e290:
             raise ValueError(f"preference must be one finite number, or one for each of the {len(similarities)} rows.")
@@ -200,7 +201,7 @@ def _similarities(rows: Rows) -> Floats:
         return np.negative(squares, out=squares)
     X = np.ascontiguousarray(rows.matrix, np.float64)
     with one_blas_thread if rows.d < 200 else contextlib.nullcontext():
-        products = X @ X.T
+        products = detached(lambda: X @ X.T, rows.n**2)
     norms, size = np.einsum("ij,ij->i", X, X), 1 + _VALUES_AT_ONCE // rows.n
     for first in range(0, rows.n, size):
         part = products[first : first + size]

@@ -3,16 +3,18 @@
 import itertools
 import math
 from collections.abc import Iterator
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from covey._core._pool import JobLimit
+from covey._core._pool import JobLimit, threads_allowed
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats, Indices
 from covey._core.base import fit_method, public, warn
+from covey._core.detached import detached
 from covey._core.memory import require_memory
 from covey._core.outliers import CONTAMINATION, Detector, offset_for
 from covey._core.params import BOOLEAN, N_JOBS, RANDOM_STATE, VERBOSE, Constraint, integer, interval, one_of
@@ -25,6 +27,7 @@ from covey.ensemble._paths import Paths
 from covey.ensemble._scoring import column_shares, forest_scores
 from covey.ensemble._sklearn_trees import blank_tree, sklearn_tree
 
+_LARGEST_BRIEF = 2_000_000  # rows of a tree that is grown in well under a second
 _USUAL_SAMPLE = 256
 _MOST = 2**31 - 1  # rows, columns or seeds
 _MOST_NODES = 2**29
@@ -284,7 +287,11 @@ def grown(
     bagging = Bagging(**draws, n_trees=len(seeds))
     if held is not None:
         bagging.renumber(held)
-    return grow_trees(rows, bagging, seeds, _depth_for(draws["size"]))
+    grow = partial(grow_trees, rows, bagging, deepest=_depth_for(draws["size"]))
+    if draws["size"] < _LARGEST_BRIEF:
+        return grow(seeds=seeds)
+    rounds = np.array_split(seeds, math.ceil(len(seeds) / threads_allowed()))  # Ctrl-C abandons only one of them
+    return np.concatenate([detached(partial(grow, seeds=part)) for part in rounds])
 
 
 def _depth_for(size: int) -> int:

@@ -2,6 +2,7 @@
 
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats
+from covey._core.detached import detached
 from covey._core.memory import require_memory
 from covey._spatial.kernels import NamedKernel
 from covey.neighbors import NearestNeighbors
@@ -10,10 +11,14 @@ from covey.neighbors import NearestNeighbors
 def neighbour_affinities(rows: Rows, k: int | None, precomputed: bool) -> Data:
     """Return 1 between rows that are each among the other's `k` nearest, and 1/2 where only one is."""
     search = NearestNeighbors(n_neighbors=k, metric="precomputed" if precomputed else "euclidean")  # type: ignore[arg-type]
-    graph = search.fit(rows.matrix).kneighbors_graph(rows.matrix)
+    graph = plus_transpose(search.fit(rows.matrix).kneighbors_graph(rows.matrix))
     graph.data *= 0.5
-    graph = graph.T.tocsr()  # which sorts it, so that the sum is a merge
-    return graph + graph.T
+    return graph
+
+
+def plus_transpose(graph: Data) -> Data:
+    graph = detached(graph.T.tocsr, graph.nnz)  # which sorts it, so that the sum is a merge
+    return detached(lambda: graph + graph.T, graph.nnz)
 
 
 def kernel_affinities(rows: Rows, kernel: NamedKernel) -> Floats:

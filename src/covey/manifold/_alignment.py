@@ -3,9 +3,11 @@
 import numpy as np
 
 from covey._core.arrays import Data, Floats, Indices, rows_at
-from covey._core.threads import one_blas_thread
+from covey._core.detached import detached
+from covey._core.threads import call_each, one_blas_thread
 from covey._linalg.eigen import Eigenpairs
 
+_VALUES_AT_ONCE = 1 << 15
 _MODIFIED_RIDGE = 1e-3
 
 
@@ -16,7 +18,7 @@ def with_own_first(neighbours: Indices) -> Indices:
 def standard_form(weights: Floats, neighbours: Indices) -> Data:
     """The squared errors of the weights (Roweis and Saul, 2000)."""
     errors = rows_at(np.column_stack([np.ones(len(weights)), -weights]), with_own_first(neighbours), len(weights))
-    return errors.T.tocsr() @ errors
+    return detached(lambda: errors.T.tocsr() @ errors, errors.nnz)
 
 
 def tangent_form(grams: Floats, neighbours: Indices, dimensions: int) -> Data:
@@ -64,13 +66,20 @@ def _null_dimensions(values: Floats, dimensions: int) -> Indices:
 
 
 def _eigenpairs(grams: Floats) -> Eigenpairs:
+    values, vectors, size = np.empty(grams.shape[:2]), np.empty_like(grams), 1 + _VALUES_AT_ONCE // grams[0].size
+
+    def solve(first: int) -> None:
+        found = np.linalg.eigh(grams[first : first + size])
+        values[first : first + size] = found[0][:, ::-1]
+        vectors[first : first + size] = found[1].swapaxes(1, 2)[:, ::-1]
+
     with one_blas_thread:
-        values, vectors = np.linalg.eigh(grams)
-    return Eigenpairs(values[:, ::-1], np.ascontiguousarray(vectors.swapaxes(1, 2)[:, ::-1]))
+        call_each(solve, range(0, len(grams), size))
+    return Eigenpairs(values, vectors)
 
 
 def _assembled(blocks: Floats, members: Indices) -> Data:
     """Add each block at its members' rows and columns."""
     n, k = members.shape
     block_rows = rows_at(blocks.reshape(n * k, k), members.astype(np.int32).repeat(k, axis=0), n)
-    return rows_at(np.ones((n * k, 1)), members, n).T.tocsr() @ block_rows
+    return detached(lambda: rows_at(np.ones((n * k, 1)), members, n).T.tocsr() @ block_rows, blocks.size)

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats
 from covey._core.base import warn
+from covey._core.detached import detached
 from covey._linalg.eigen import (
     Eigenpairs,
     dense_eigenpairs,
@@ -40,7 +41,7 @@ def embed_graph(
     _draw_as_scikit_learn(stream, solver, n, k, issparse(adjacency))
     if issparse(adjacency) and (adjacency.nnz > _DENSE_ENOUGH * n * n or is_small(n, k)):
         adjacency, own = (adjacency if own else _symmetrised(adjacency)).toarray().astype(np.float64, copy=False), True
-    weights = adjacency if own else _symmetrised(adjacency)
+    weights = adjacency if own else detached(lambda: _symmetrised(adjacency), adjacency.size)
     if issparse(weights):
         vectors = _Graph(csr_array(weights - diags(weights.diagonal())), normed).eigenvectors(k, tol)
     else:

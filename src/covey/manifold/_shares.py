@@ -6,9 +6,11 @@ from scipy.special import entr
 
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats, Indices, rows_at
+from covey._core.detached import detached
 from covey._core.memory import require_memory
 from covey._spatial.index import NeighbourIndex
 from covey._spatial.metrics import Metric, Params
+from covey.manifold._affinities import plus_transpose
 from covey.manifold._descent import Descent, ExactDescent, TreeDescent
 from covey.manifold._distances import distance_matrix
 from covey.manifold._perplexity import share_out
@@ -38,16 +40,15 @@ def _checked(distances: Floats) -> Floats:
 def tree_descent(index: NeighbourIndex, perplexity: float, start: Floats, angle: float) -> tuple[Descent, Indices]:
     """Return the descent, and where it holds each row: in a large one, near its neighbours."""
     require_memory(150 * index.n * min(index.n, int(perplexity)), "The neighbours' shares", "Use a lower perplexity.")
-    graph, places = neighbour_shares(index, None, perplexity)[0], np.arange(index.n)
-    graph = graph.T.tocsr()  # which sorts it, so that the sum is a merge
-    graph = graph + graph.T
+    graph, places = plus_transpose(neighbour_shares(index, None, perplexity)[0]), np.arange(index.n)
     graph.data *= 0.5 / index.n
     if index.n > _FIT_IN_CACHE:
         order = reverse_cuthill_mckee(graph, symmetric_mode=True)
         places[order] = np.arange(index.n)
-        graph, start = graph[order], start[order]
+        graph, start = detached(lambda: graph[order], graph.nnz), start[order]
         graph.indices = places.astype(np.int32)[graph.indices]
-    return TreeDescent(start, entr(graph.data).sum(dtype=np.float64), graph, angle), places
+    entropy = detached(lambda: entr(graph.data).sum(dtype=np.float64), graph.nnz)
+    return TreeDescent(start, entropy, graph, angle), places
 
 
 def exact_descent(

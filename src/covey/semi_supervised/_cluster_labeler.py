@@ -79,8 +79,10 @@ class ClusterLabeler(Estimator):
         squares = labels_and_squares(points, model.cluster_centers_.astype(np.float64), model.labels_)[1]
         self.distances_ = squares / 2 if self.metric == "cosine" else np.sqrt(squares)
         self.clusters_ = np.unique(model.labels_, return_inverse=True)[1]
-        order, starts, _ = self._by_distance()
-        self.representatives_ = order[starts]
+        least = np.full(self.clusters_.max() + 1, np.inf)
+        np.minimum.at(least, self.clusters_, self.distances_)
+        nearest = np.flatnonzero(self.distances_ == least[self.clusters_])
+        self.representatives_ = nearest[np.unique(self.clusters_[nearest], return_index=True)[1]]
         task.end(dict)
         return self
 

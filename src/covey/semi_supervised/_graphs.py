@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats, Indices
+from covey._core.detached import detached
 from covey._core.memory import memory_limit
 from covey._core.validation import check_rows
 from covey._linalg._products import multiply
@@ -97,7 +98,7 @@ def graph_of(affinities: Data, classes: Indices, alpha: float) -> Graph:
     if (graph.n, graph.d) != (n, n):
         raise ValueError(f"The kernel gave shape {(graph.n, graph.d)} for {n} rows.")
     if graph.sparse:
-        return _SparseGraph(graph.matrix, classes, alpha)
+        return detached(lambda: _SparseGraph(graph.matrix, classes, alpha), graph.matrix.nnz)
     if alpha:
         graph = Rows(graph.matrix.astype(np.float64), False)
         np.fill_diagonal(graph.matrix, 0)
