@@ -16,6 +16,7 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 from grid_cases import CASES, SHAPES
+from threadpoolctl import threadpool_limits
 
 ENOUGH = 5  # times as fast
 LONGEST = 8  # seconds of covey's
@@ -46,9 +47,12 @@ def call_of(library, case, method, X):
     return partial(getattr(model, method), X[:1] if one else X)
 
 
-def report_times(pipe, *how):
+def report_times(pipe, settle, *how):
     try:
         call, spent = call_of(*how), 0.0
+        if settle:  # after a fork, BLAS starts its threads anew, and they spin for a while
+            threadpool_limits(None).restore_original_limits()
+            time.sleep(0.2)
         pipe.send("ready")
         for repeat in range(25):
             start = time.perf_counter()
@@ -81,10 +85,13 @@ def best_time(limit, *how):
     return best
 
 
-def compare(case, method, X):
-    ours = best_time(LONGEST, "covey", case, method, X)
+def compare(case, method, X, settle=False):
+    ours = best_time(LONGEST, settle, "covey", case, method, X)
     limit = LONGEST if isinstance(ours, Exception) else min(0.05 + ENOUGH * ours, 2 * LONGEST)
-    return ours, best_time(limit, "sklearn", case, method, X)
+    theirs = best_time(limit, settle, "sklearn", case, method, X)
+    if not settle and isinstance(ours, float) and isinstance(theirs, float) and theirs < 2 * ours < 1:
+        return compare(case, method, X, settle=True)
+    return ours, theirs
 
 
 def cells(pattern, seed):

@@ -11,7 +11,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import assert_equal_to_rounding, assert_identical, blobs, documents, in_new_process
-from listed import ESTIMATORS, MOST_ROWS, NAMES, SLOW_CALLS, answer, fitted_attributes, having, outputs, takes_sparse
+from listed import (
+    ESTIMATORS,
+    EVERY_ESTIMATOR,
+    MOST_ROWS,
+    NAMES,
+    SLOW_CALLS,
+    answer,
+    fitted_attributes,
+    having,
+    outputs,
+    takes_sparse,
+)
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
@@ -145,7 +156,7 @@ def interrupt_each():
     stopped = []
     for name, call in SLOW_CALLS.items():
         # Both timers need the GIL. The second ends a call that ignores the first.
-        timers = threading.Timer(1, signal.raise_signal, [signal.SIGINT]), threading.Timer(20, os._exit, [1])
+        timers = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]), threading.Timer(20, os._exit, [1])
         try:
             for timer in timers:
                 timer.start()
@@ -159,4 +170,5 @@ def interrupt_each():
 def test_ctrl_c_stops_long_calls_and_the_pool_survives():
     stopped, afterwards = in_new_process(interrupt_each, OMP_NUM_THREADS="2")
     assert stopped == list(SLOW_CALLS)
+    assert {type(estimator).__name__ for estimator in EVERY_ESTIMATOR.values()} <= set(stopped)
     assert_identical(afterwards, answer(NAMES[0], DATA["middling"]))

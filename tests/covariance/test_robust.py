@@ -139,3 +139,14 @@ def test_what_cannot_work_is_refused(d):
     model.location_ = np.ones(5)
     with pytest.raises(ValueError, match="location_"):
         model.predict(X)
+
+
+@pytest.mark.filterwarnings("ignore:The columns of X are not independent")
+@pytest.mark.parametrize("rank", [1, 2, 10])
+def test_distances_under_a_very_singular_precision_are_those_of_the_definition(rank):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, rank)) @ rng.normal(size=(rank, 40))
+    model = EllipticEnvelope(random_state=0).fit(X)
+    gaps = X - model.location_
+    expected = np.einsum("ij,jk,ik->i", gaps, np.linalg.pinv(model.covariance_, 1e-10), gaps)
+    assert_allclose(model.mahalanobis(X), expected, rtol=1e-8)

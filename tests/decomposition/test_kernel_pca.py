@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import SEEDS, assert_equal_to_rounding, assert_identical, blobs, documents, peak_bytes
+from helpers import SEEDS, assert_equal_to_rounding, assert_identical, blobs, documents, peak_bytes, squared_distances
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -117,3 +117,25 @@ def test_refusals():
         KernelPCA(2, kernel="poly", degree=0.5).fit(blobs(40, 3))
     with pytest.raises(ValueError, match="square"):
         KernelPCA(kernel="precomputed").fit(blobs(40, 3))
+
+
+@pytest.mark.parametrize(
+    "options", [{"kernel": "rbf", "gamma": 0.05}, {"kernel": "rbf", "gamma": 1e-6}, {"kernel": "poly"}]
+)
+def test_a_kernel_of_low_rank_gives_the_eigenpairs_of_the_definition(options):
+    X = blobs(400, 2)
+    model = KernelPCA(**options).fit(X)
+    kernel = np.exp(-options["gamma"] * squared_distances(X, X)) if "gamma" in options else (X @ X.T / 2 + 1) ** 3
+    size, centring = kernel.max(), np.eye(400) - 1 / 400
+    kernel, values, vectors = centring @ kernel @ centring, model.eigenvalues_, model.eigenvectors_
+    assert len(values) < 200
+    assert_allclose(values, np.linalg.eigvalsh(kernel)[::-1][: len(values)], rtol=1e-12, atol=400 * 2.0**-48 * size)
+    assert_allclose(vectors.T @ vectors, np.eye(len(values)), atol=1e-12)
+    assert_allclose(vectors * values @ vectors.T, kernel, atol=1e-12 * max(values[0], size))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid"])
+def test_a_few_wide_rows_get_the_places_that_they_get_among_many(kernel):
+    X = blobs(300, 70)
+    model = KernelPCA(3, kernel=kernel, gamma=0.001).fit(X)
+    assert_allclose(model.transform(X[:5] + 1), model.transform(X + 1)[:5], rtol=1e-10)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 _SMALL = 2e6  # values
-_abandoned: list[Future[Any]] = []
+_running: set[Future[Any]] = set()
 
 
 def detached(call: Callable[[], Result], size: float = math.inf) -> Result:
@@ -24,29 +24,26 @@ def detached(call: Callable[[], Result], size: float = math.inf) -> Result:
         return call()
     future: Future[Result] = Future()
     threading.Thread(target=_settle, args=(future, call), daemon=True).start()
-    try:
-        while not wait([future], 0.1).done:  # on Windows, nothing interrupts a wait without a limit
-            pass
-    except BaseException:
-        _abandoned.append(future)
-        future.add_done_callback(_abandoned.remove)
-        raise
+    while not wait([future], 0.1).done:  # on Windows, nothing interrupts a wait without a limit
+        pass
     return future.result()
 
 
 def _settle(future: Future[Result], call: Callable[[], Result]) -> None:
+    _running.add(future)
     try:
         future.set_result(call())
     except BaseException as error:
         future.set_exception(error)
+    _running.discard(future)
 
 
 @atexit.register
 def _outlast_abandoned_calls() -> None:
     """A normal exit frees BLAS's buffers, and would crash them. A script that dies of Ctrl-C frees nothing."""
     if getattr(sys, "last_type", None) is not KeyboardInterrupt or hasattr(sys, "ps1"):
-        wait(_abandoned.copy())
+        wait(_running.copy())
 
 
 if os.name == "posix":
-    os.register_at_fork(after_in_child=_abandoned.clear)
+    os.register_at_fork(after_in_child=_running.clear)

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn.utils.validation import check_array, validate_data
 
 from covey._core._csr import is_canonical
@@ -42,9 +42,11 @@ def check_rows(
     if isinstance(X, Rows):
         return X
     numbers = None
-    if _is_plain(X) and (estimator is None or _has_plain_columns(estimator, X, reset)):
+    plain_csr = sparse == "csr" and _is_plain_csr(X)
+    if (plain_csr or _is_plain(X)) and (estimator is None or _has_plain_columns(estimator, X, reset)):
         if reset:
             estimator.n_features_in_ = X.shape[1]
+        X = _tidy(X, any_order) if plain_csr else X
     elif not reset and _is_small_known_frame(X, estimator) and _is_plain(values := X.to_numpy()):
         X = values
     else:
@@ -84,6 +86,10 @@ def _check_gaps(rows: Rows, name: str, allow_nan: bool, allow_infinity: bool) ->
 def _is_plain(X: Data) -> bool:
     """Whether X can skip scikit-learn's checks, which take longer than a small fit."""
     return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and X.size > 0 and X.flags.aligned
+
+
+def _is_plain_csr(X: Data) -> bool:
+    return type(X) in (csr_array, csr_matrix) and X.ndim == 2 and X.dtype in _FLOATS and min(X.shape) > 0
 
 
 def _has_plain_columns(estimator: Any, X: Floats, reset: bool) -> bool:

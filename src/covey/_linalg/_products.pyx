@@ -4,6 +4,7 @@ BLAS would need a centred copy of all the rows, in one float type, and its bits 
 """
 
 cimport cython
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from covey._core._arena cimport Arena
@@ -17,6 +18,7 @@ from covey._core.memory import require_memory
 
 cdef enum:
     HEIGHT = 48  # rows of the result that are found together
+    MOST_UNPADDED = 2  # columns of a result of sparse rows, for which a vector would be mostly empty
 
 
 cdef void copy_part(
@@ -33,10 +35,46 @@ cdef void copy_part(
         simd.shift64(&part, ids, height, Frame(origin + column, 1), <double*>out, stride, NULL)
 
 
+cdef inline void copy_columns(
+    const cython.floating* columns, Index stride, Index count, const double* origin, double* out
+) noexcept nogil:
+    cdef Index i, j
+    cdef double centre
+    for j in range(count):
+        centre = origin[j]
+        for i in range(HEIGHT):
+            out[j * HEIGHT + i] = columns[j * stride + i] - centre
+
+
+cdef inline void unpadded_dots(
+    const RowView* view, const cython.floating* values, Index first, Index count, const double* right, Index k,
+    double* sums,
+) noexcept nogil:
+    """Sparse rows times one column or two. Two sums run at once: one for each column, or for every other value."""
+    cdef const int32_t* columns = view.indices
+    cdef Index row, at, end
+    cdef double one, other, factor
+    for row in range(first, first + count):
+        one, other, at, end = 0, 0, view.indptr[row], view.indptr[row + 1]
+        factor = view.factors[row] if view.factors else 1
+        if k == 2:
+            for at in range(view.indptr[row], end):
+                one += right[2 * <Index>columns[at]] * values[at]
+                other += right[2 * <Index>columns[at] + 1] * values[at]
+            sums[0], sums[1] = one * factor, other * factor
+        else:
+            while at + 1 < end:
+                one += right[columns[at]] * values[at]
+                other += right[columns[at + 1]] * values[at + 1]
+                at += 2
+            sums[0] = (one + other + (right[columns[at]] * values[at] if at < end else 0)) * factor
+        sums += k
+
+
 @cython.final
 cdef class Multiplication(Arena):
     cdef RowView view
-    cdef bint single, transposed, single_result, in_place
+    cdef bint single, transposed, single_result, in_place, by_columns
     cdef Index height, depth, k, width, per_task, stride, room_size
     cdef const double* origin
     cdef const double* offset
@@ -77,36 +115,72 @@ cdef class Multiplication(Arena):
             simd.add_product(&product, self.single)
             start += DEPTH
 
+    cdef void add_across(self, Index first, double* sums) noexcept nogil:
+        """For HEIGHT rows in Fortran order: they lie across the lanes, so each column of the result is a row here."""
+        cdef Index size = 4 if self.single else 8, stride = self.view.column_stride // self.view.row_stride, start = 0
+        cdef double* copy = sums + HEIGHT * self.width
+        cdef const char* part
+        cdef Product product = Product(
+            NULL, 0, 1, self.width, copy, stride if self.in_place else HEIGHT, self.k, HEIGHT, 0, sums, HEIGHT
+        )
+        memset(sums, 0, self.k * HEIGHT * sizeof(double))
+        while start < self.depth:
+            product.left = self.right + start * self.width * size
+            product.depth = min(<Index>DEPTH, self.depth - start)
+            part = self.view.data + first * self.view.row_stride + start * self.view.column_stride
+            if self.in_place:
+                product.right = part
+            elif self.view.single:
+                copy_columns(<const float*>part, stride, product.depth, self.origin + start, copy)
+            else:
+                copy_columns(<const double*>part, stride, product.depth, self.origin + start, copy)
+            simd.add_product(&product, self.single)
+            start += DEPTH
+
+    cdef void add_sparse(self, Index first, Index count, double* sums) noexcept nogil:
+        cdef RowView view = self.view
+        cdef const double* right = <const double*>self.right
+        cdef Index[HEIGHT] ids
+        if self.k > MOST_UNPADDED:
+            count_from(first, count, ids)
+            simd.sparse_dots(&view, ids, count, right, self.width, sums)
+        elif view.single:
+            unpadded_dots(&view, <const float*>view.data, first, count, right, self.k, sums)
+        else:
+            unpadded_dots(&view, <const double*>view.data, first, count, right, self.k, sums)
+
     cdef void run(self, Index task, int worker) noexcept nogil:
         cdef Index first = task * self.per_task, last = min(first + self.per_task, self.height), count
-        cdef Index[HEIGHT] ids
+        cdef Index down, across
         cdef double* sums = self.rooms + worker * self.room_size
         while first < last:
-            count = min(<Index>HEIGHT, last - first)
+            count, down, across = min(<Index>HEIGHT, last - first), self.width, 1
             if self.view.indptr:
-                count_from(first, count, ids)
-                simd.sparse_dots(&self.view, ids, count, <const double*>self.right, self.width, sums)
+                self.add_sparse(first, count, sums)
+            elif self.by_columns and count == HEIGHT:
+                self.add_across(first, sums)
+                down, across = 1, HEIGHT
             else:
                 self.add_dense(first, count, sums)
             if self.single_result:
-                write(sums, count, self.k, self.width, self.offset, <float*>self.result + first * self.k)
+                write(sums, count, self.k, down, across, self.offset, <float*>self.result + first * self.k)
             else:
-                write(sums, count, self.k, self.width, self.offset, <double*>self.result + first * self.k)
+                write(sums, count, self.k, down, across, self.offset, <double*>self.result + first * self.k)
             first += count
 
 
 cdef inline void write(
-    const double* sums, Index count, Index k, Index width, const double* offset, cython.floating* out
+    const double* sums, Index count, Index k, Index down, Index across, const double* offset, cython.floating* out
 ) noexcept nogil:
     cdef Index i, j
     if k < 8:
         for j in range(k):
             for i in range(count):
-                out[i * k + j] = <cython.floating>(sums[i * width + j] + offset[j])
+                out[i * k + j] = <cython.floating>(sums[i * down + j * across] + offset[j])
         return
     for i in range(count):
         for j in range(k):
-            out[i * k + j] = <cython.floating>(sums[i * width + j] + offset[j])
+            out[i * k + j] = <cython.floating>(sums[i * down + j] + offset[j])
 
 
 cdef void multiply_task(void* job, Index task, int worker) noexcept nogil:
@@ -128,20 +202,27 @@ def multiply(Rows rows, right, origin=None, offset=None, bint transposed=False, 
     result = np.empty((job.height, job.k), dtype)
     if not result.size:
         return result
-    job.width = round_up(job.k, max((simd.panel32 if single else simd.panel64) // 2, 4))
-    cdef Rows right_rows = Rows(np.asarray(right, np.float64), False)
-    job.lay_out(&right_rows.view)
+    cdef bint unpadded = rows.sparse and job.k <= MOST_UNPADDED
+    cdef Rows right_rows = Rows(np.asarray(right, np.float64, order="C" if unpadded else "K"), False)
+    if unpadded:
+        job.width, job.right = job.k, <char*>right_rows.view.data
+    else:
+        job.width = round_up(job.k, max((simd.panel32 if single else simd.panel64) // 2, 4))
+        job.lay_out(&right_rows.view)
     cdef const double[::1] origins = np.zeros(rows.d) if origin is None else np.ascontiguousarray(origin, np.float64)
     cdef const double[::1] offsets = np.zeros(job.k) if offset is None else np.ascontiguousarray(offset, np.float64)
     cdef Rows out = Rows(result, False)
     job.origin, job.offset = &origins[0], &offsets[0]
     job.result, job.single_result = <char*>out.view.data, out.view.single
     job.in_place = origin is None and rows.view.single == single and not transposed and rows.view.column_stride > 0
+    job.by_columns = not transposed and rows.view.row_stride == (4 if rows.view.single else 8) and rows.factors is None
+    job.by_columns &= job.k < 8 and (job.in_place or not single)
     job.stride = HEIGHT if transposed else round_up(min(rows.d, <Index>DEPTH), 4) | (16 if rows.d > 64 else 0)
     job.room_size = round_up(HEIGHT * job.width + (DEPTH if transposed else HEIGHT) * job.stride, 8)
     cdef double cost = 10 + job.k + (rows.n if transposed else rows.width) * (0.5 + job.width / 8.0)
     cdef int threads = threads_for(job.height * cost)
-    job.per_task = round_up(1 + min(job.height // (8 * threads), <Index>(2e6 / cost)), HEIGHT)
+    cdef Index shares = threads * (64 if rows.sparse else 8)  # a few sparse rows often hold most of the values
+    job.per_task = round_up(1 + min(job.height // shares, <Index>(2e6 / cost)), HEIGHT)
     job.rooms = <double*>job.take(threads * job.room_size, sizeof(double))
     parallel(multiply_task, <void*>job, ceil_div(job.height, job.per_task), threads)
     return result

@@ -94,7 +94,7 @@ class Centred:
 
     def transposed_times(self, right: Floats) -> Floats:
         if self.rows.sparse:
-            return multiply(self._mirror, right) - np.outer(self._rest, np.einsum("ij->j", right))
+            return multiply(self._mirror, right) - np.outer(np.einsum("ij->j", right), self._rest).T
         parts = [slice(first, first + _ROWS_AT_ONCE) for first in range(0, self.n, _ROWS_AT_ONCE)]
         X, total = self.rows.matrix, np.zeros((self.d, right.shape[1]))
         for part in parts:

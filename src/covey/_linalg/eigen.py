@@ -16,7 +16,8 @@ from scipy.sparse.linalg import splu
 from covey._core.arrays import Data, Floats
 from covey._core.detached import Result, detached
 from covey._core.threads import one_blas_thread
-from covey._linalg._lapack import factorise_in_place, greatest_eigenpairs, solve_with_factor
+from covey._linalg._lapack import factorise_in_place, greatest_eigenpairs, pivoted_root, solve_with_factor
+from covey._linalg.sketch import orthonormal
 
 Product = Callable[[Floats], Floats]  # of the matrix with each row of a block
 
@@ -37,15 +38,38 @@ def is_small(n: int, k: int) -> bool:
     return n <= max(_MOST_FOR_LAPACK, 12 * k + 50)
 
 
+def are_few(n: int, k: int) -> bool:
+    """Whether LAPACK finds `k` eigenpairs sooner than all of them."""
+    return n > 32 and k < n // 6
+
+
 def dense_eigenpairs(matrix: Floats, k: int) -> Eigenpairs:
     """Return the `k` greatest eigenpairs, by LAPACK from the lower triangle."""
     n = len(matrix)
-    if n > _MOST_FOR_LAPACK and k < n // 6:
+    if are_few(n, k):
         values, vectors = factorising(n, lambda: greatest_eigenpairs(matrix, k))
         if len(values) == k:  # it can lose some of many that are equal
             return Eigenpairs(values[::-1], vectors[::-1])
     values, vectors = factorising(n, lambda: np.linalg.eigh(matrix))
     return Eigenpairs(values[::-1][:k], vectors.T[::-1][:k])
+
+
+def low_rank_eigenpairs(matrix: Floats, size: float) -> Eigenpairs | None:
+    """Return the eigenpairs of a semi-definite matrix, but for those that rounding at `size` could give.
+
+    Return None if they are over half of all, or none.
+    """
+    root = factorising(len(matrix), lambda: pivoted_root(matrix, 4 * _ROUNDING * size))
+    if not 0 < 2 * root.shape[1] <= len(matrix):
+        return None
+
+    def solve() -> Eigenpairs:
+        basis = orthonormal(root).T
+        reduced = basis @ root
+        values, axes = np.linalg.eigh(reduced @ reduced.T)
+        return Eigenpairs(values[::-1], axes.T[::-1].copy() @ basis)
+
+    return factorising(len(root), solve)
 
 
 def factorising(side: int, call: Callable[[], Result]) -> Result:

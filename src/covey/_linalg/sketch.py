@@ -41,15 +41,15 @@ def sketched_svd(
     with one_blas_thread:
         block = start
         for _ in range(steps):
-            block = _basis(gram_times(block) if gram_times else transposed_times(times(block)))
+            block = orthonormal(gram_times(block) if gram_times else transposed_times(times(block)))
         images = times(block)
-        basis = detached(lambda: _basis(images), images.size)
+        basis = detached(lambda: orthonormal(images), images.size)
         reduced = transposed_times(basis)
         right, values, left = detached(lambda: np.linalg.svd(reduced, full_matrices=False), reduced.size)
         return Triplets(basis @ left[:k].T, values[:k], right[:, :k])
 
 
-def _basis(columns: Floats) -> Floats:
+def orthonormal(columns: Floats) -> Floats:
     """Return orthonormal columns with the same span. Cholesky's way is quicker, but fails if they are dependent."""
     found = columns / max(np.abs(columns).max(), 1e-300)
     try:

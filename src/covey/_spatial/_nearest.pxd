@@ -6,6 +6,7 @@ from covey._spatial._search cimport Collector
 
 cdef class Nearest(Collector):
     cdef Index k, full, room
+    cdef bint ties_lose
     cdef double first_limit
     # For each slot, the candidates:
     cdef int32_t* counts

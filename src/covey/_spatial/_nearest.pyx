@@ -37,6 +37,7 @@ cdef class Nearest(Collector):
         Collector.__init__(self, search)
         self.k, self.first_limit = min(k, search.n), value_within(self.form, radius)
         self.takes_pairs = self.takes_estimates = True
+        self.ties_lose = search.ascending
 
     cdef int prepare(self, Index n_slots, int threads) except -1:
         cdef bint few = n_slots <= threads * LEAF  # so memory is no object
@@ -82,6 +83,9 @@ cdef class Nearest(Collector):
         cdef int32_t* points = self.points + slot * self.room
         cdef Index k = self.k, kept, i
         settle(distances, points, count, k - 1, k, self.rows)
+        if self.gauge is None and self.ties_lose and 0 < distances[k - 1] < INFINITY:
+            self.limits[slot] = value_within(self.form, nextafter(distances[k - 1], 0))  # counts tie by the thousand
+            return k
         if self.gauge is None:
             self.limits[slot] = min(self.limits[slot], value_beyond(self.form, distances[k - 1]))
             return k

@@ -73,6 +73,11 @@ cdef class Search(Arena):
         self.form = Form(SHAPES[shape], power)
         return 0
 
+    @property
+    def ascending(self):
+        """Whether each query meets the points in the order of their rows."""
+        return False
+
     def scan(self, collector, queries=None, chosen=None):
         """Run the rows `queries` past the points, or else the points themselves.
 

@@ -33,6 +33,10 @@ cdef class TileSearch(Search):
         self.points, self.tiles_for, self.measured, self.exhaustive = rows, tiles_for, measured, True
         self.hold(copies, copies.distinct, shape, power)
 
+    @property
+    def ascending(self):
+        return True
+
     def scan(self, Collector collector, Rows queries=None, chosen=None):
         if chosen is None:
             chosen = np.arange(self.n if queries is None else queries.n, dtype=np.intp)

@@ -140,7 +140,8 @@ class NeighbourIndex:
 
     def build_if_narrow(self) -> None:
         """Build a tree now where scikit-learn would, so that the first query is as quick as the rest."""
-        if self.rows.d <= 15 and self._is_named and self.space.metric != "cosine" and self._suits_tree:
+        narrow = self.rows.d <= 15 and self._is_named
+        if narrow and self.space.metric not in ("cosine", "sqeuclidean") and self._suits_tree:
             self.search()
 
     @cached_property

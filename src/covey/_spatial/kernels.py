@@ -44,6 +44,13 @@ class Kernel(NamedTuple):
             return KernelTiles(SparseTiles(rows, others, self.metric, width), self)
         return KernelTiles(DenseTiles(rows, others, self.metric, width, False), self)
 
+    def fill(self, rows: Rows, others: Rows, out: Floats) -> None:
+        if not _are_few(rows, others):
+            self.tiles(rows, others, min(others.n, 4096 if rows.sparse or rows.d <= 64 else 520)).matrix(out)
+            return
+        self.tiles(others, rows, rows.n).matrix(flipped := np.empty((others.n, rows.n)))
+        out[:] = flipped.T
+
     def diagonal(self, rows: Rows) -> Floats:
         """Return each row's kernel with itself."""
         if self.name == "precomputed":
@@ -52,8 +59,16 @@ class Kernel(NamedTuple):
 
     def sums(self, rows: Rows, others: Rows, weights: Floats, ids: Indices | None = None) -> Floats:
         """Return each row's kernels with `others`, or with those `ids` of them, weighted and summed."""
+        if ids is None and _are_few(rows, others):
+            self.fill(rows, others, values := np.empty((rows.n, others.n)))
+            return np.einsum("ij,j->i", values, weights)
         width = 8192 if self.name == "precomputed" else 512 if rows.d <= 64 else 256
         return self.tiles(rows, others, min(width, len(weights))).weighted_sums(weights, ids)
+
+
+def _are_few(rows: Rows, others: Rows) -> bool:
+    """Whether to hold the rows and stream the others. Holding many wide rows takes longer than meeting a few."""
+    return not rows.sparse and rows.d >= 64 and rows.n <= 16 and others.n > 8 * rows.n + 32
 
 
 class KernelSum:
@@ -102,7 +117,7 @@ class NamedKernel(NamedTuple):
         kernel = Kernel(name, self.gamma, self.coef0, int(self.degree) if whole else 1)
         if name == "additive_chi2":
             kernel = Kernel(name, -1, 0, 1)
-        kernel.tiles(rows, others, min(others.n, 4096 if rows.sparse or rows.d <= 64 else 520)).matrix(out)
+        kernel.fill(rows, others, out)
         if name == "poly" and not whole:
             with np.errstate(invalid="ignore"):  # the caller refuses NaN
                 np.power(out, self.degree, out=out)

@@ -117,12 +117,16 @@ def space_for(rows: Rows, metric: str, params: Params) -> Space:
         if rows.d != 2:
             raise ValueError(f"The haversine metric needs latitude and longitude; X has {rows.d} columns.")
         return Space(metric, transform=_on_sphere)
-    if metric == "correlation" and not params and np.ptp(rows.matrix, axis=1).all():  # a constant row has none
+    if metric == "correlation" and not params and _all_vary(rows.matrix):  # a constant row has none
         return Space("cosine", transform=_less_own_mean)
     sparse = rows.sparse and rows.width <= _DENSE_ENOUGH * rows.d
     if metric == "cosine" and not (params or sparse) and rows.d < NARROW and not rows.squared_lengths().all():
         return Space(metric, transform=lambda X: np.column_stack([X, ~X.any(axis=1)]), marks_zeros=True)
     return Space(metric, params, sparse=sparse)
+
+
+def _all_vary(X: Floats) -> bool:
+    return bool(np.ptp(X[X[:, 0] == X[:, -1]], axis=1).all())
 
 
 def _with_gaps(missing_values: float = math.nan, squared: bool = False) -> Space:

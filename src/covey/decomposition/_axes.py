@@ -11,7 +11,7 @@ from covey._core._rows import Rows
 from covey._core.arrays import Floats
 from covey._linalg._products import multiply
 from covey._linalg.centred import Centred
-from covey._linalg.eigen import Eigenpairs, dense_eigenpairs, factorising, is_small, leading_eigenpairs
+from covey._linalg.eigen import Eigenpairs, are_few, dense_eigenpairs, factorising, is_small, leading_eigenpairs
 from covey._linalg.sketch import random_start, sketched_svd
 
 Count = int | Callable[[Floats], int]  # of the axes to keep, or a function of all the squares that gives it
@@ -62,19 +62,28 @@ def _cut(squares: Floats, vectors: Floats, count: Count) -> Axes:
 
 def _of_gram(gram: Floats, count: Count, rank: int, tol: float = _RESIDUAL) -> Axes:
     side = len(gram)
-    if isinstance(count, int) and count and not is_small(side, count):
-        rows, rows_worth_trying = Rows(gram, False), 60 + min(side, side**3 // 700_000)
-        found = _leading(lambda right: multiply(rows, right), side, count, tol, most_rows=rows_worth_trying)
-        found = found if found.converged else dense_eigenpairs(gram, count)
+    if isinstance(count, int) and count and are_few(side, count):
+        found = _leading_of_gram(gram, count, tol)
         if (rest := gram.trace() - found.values.sum()) * _WIDEST_SPAN > gram.trace():
             return Axes(found.values, found.vectors, rest)
     values, vectors, _ = dense_eigenpairs(gram, side)
     return _cut(np.maximum(values, 0) * (np.arange(side) < rank), vectors, count)
 
 
-def _leading(times: Callable[[Floats], Floats], side: int, k: int, tol: float, most_rows: int) -> Eigenpairs:
+def _leading_of_gram(gram: Floats, k: int, tol: float) -> Eigenpairs:
+    if not is_small(side := len(gram), k):
+        rows, rows_worth_trying = Rows(gram, False), 60 + min(side, side**3 // 700_000)
+        found = _leading(lambda right: multiply(rows, right), side, k, tol, most_rows=rows_worth_trying)
+        if found.converged:
+            return found
+    return dense_eigenpairs(gram, k)
+
+
+def _leading(
+    times: Callable[[Floats], Floats], side: int, k: int, tol: float, most_rows: int, least: int = 4
+) -> Eigenpairs:
     return leading_eigenpairs(
-        lambda block: times(block.T).T, side, k, tol=tol, most_rows=most_rows, size=4 if k <= 40 else 8
+        lambda block: times(block.T).T, side, k, tol=tol, most_rows=most_rows, size=least if k <= 40 else 8
     )
 
 
@@ -148,7 +157,9 @@ def _by_products(data: Centred, k: int) -> Axes | None:
     """Find the axes of sparse rows without forming their products, on the shorter side."""
     wide, side = data.wide, data.n if data.wide else data.d
     inner, outer = (data.transposed_times, data.times) if wide else (data.times, data.transposed_times)
-    found = _leading(lambda right: outer(inner(right)), side, k, _RESIDUAL, most_rows=4000 + 4 * side)
+    found = _leading(
+        lambda right: outer(inner(right)), side, k, _RESIDUAL, most_rows=4000 + 4 * side, least=k if k <= 2 else 4
+    )
     if not found.converged:
         return None
     axes = Axes(np.maximum(found.values, 0), found.vectors, max(data.total - found.values.sum(), 0))

@@ -33,12 +33,14 @@ from covey._core.random import Seed, random_stream
 from covey._core.validation import check_pairwise, check_rows
 from covey._linalg._lapack import factorise_in_place, solve_with_factor
 from covey._linalg._products import multiply
-from covey._linalg.centred import Centred, centred_product
-from covey._linalg.eigen import Eigenpairs, factorising, with_largest_positive
+from covey._linalg.centred import Centred, centred_product, double_centred
+from covey._linalg.eigen import Eigenpairs, dense_eigenpairs, factorising, low_rank_eigenpairs, with_largest_positive
 from covey._linalg.sketch import power_steps, random_start, sketched_svd
 from covey._linalg.symmetric import Computed, Stored, Symmetric
 from covey._spatial.kernels import NamedKernel
 from covey.decomposition._axes import completed, exact_axes
+
+_MOST_FOR_LOW_RANK = 5  # columns
 
 
 @public
@@ -227,12 +229,21 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _fit_matrix(self, matrix: Symmetric, dtype: np.dtype[Any]) -> None:
         k = min(self.n_components or matrix.n, matrix.n)
-        found = self._sketch(matrix, k) if self.eigen_solver == "randomized" else matrix.centred_eigenpairs(k)
+        found = self._sketch(matrix, k) if self.eigen_solver == "randomized" else self._solve(matrix, k)
         given_roughly = self.kernel == "precomputed" and dtype == np.float32
         values, vectors = self._keep(_tidied(found, matrix.noise, given_roughly), dtype)
         weights = vectors * _inverse_roots(values)
         self._origin, self._weights = None, weights - weights.mean(axis=0)
         self._offset = -np.einsum("i,ij->j", matrix.means, self._weights)
+
+    def _solve(self, matrix: Symmetric, k: int) -> Eigenpairs:
+        """In few columns, most eigenvalues of a smooth kernel are zero, and by default those are dropped."""
+        definite = self.kernel == "rbf" or (self.kernel == "poly" and self.coef0 >= 0 and self.degree % 1 == 0)
+        if self.n_components is not None or not definite or self.n_features_in_ > _MOST_FOR_LOW_RANK:
+            return matrix.centred_eigenpairs(k)
+        size = (whole := matrix.whole()).diagonal().max()
+        centred = double_centred(whole)
+        return low_rank_eigenpairs(centred, size) or dense_eigenpairs(centred, k)
 
     def _sketch(self, matrix: Symmetric, k: int) -> Eigenpairs:
         with random_stream(self.random_state) as stream:
