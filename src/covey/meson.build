@@ -1,15 +1,19 @@
+cpp = meson.get_compiler('cpp')
+
 # The vector layer: one source, one build for each instruction set.
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma']
+  # Clang would work out rows' addresses in vectors, only to take them apart again.
+  plain_addresses = cpp.get_supported_arguments('-fno-slp-vectorize')
   instruction_sets += {
     'avx2': avx2,
-    'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mavx512bw'],
+    'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mavx512bw'] + plain_addresses,
   }
 endif
 
 # No vector crosses a build's boundary, and GCC 12's own AVX-512 header sets off the other two.
-quiet = meson.get_compiler('cpp').get_supported_arguments(
+quiet = cpp.get_supported_arguments(
   '-Wno-psabi',
   '-Wno-uninitialized',
   '-Wno-maybe-uninitialized',

@@ -27,10 +27,16 @@ inline int64_t add_shared(int64_t* at, int64_t value) { return __atomic_add_fetc
 
 inline int highest_bit(uint32_t bits) { return 31 - __builtin_clz(bits); }
 
+#if defined(__clang__)  // given the choice, it always spills
+#define IN_PLACE "r"
+#else
+#define IN_PLACE "rm"
+#endif
+
 // base + (a < b), in the two instructions that GCC seldom finds.
 inline uint64_t add_below(uint64_t base, uint64_t a, uint64_t b) {
 #if defined(__x86_64__)
-    __asm__("cmpq %2, %1\n\tadcq $0, %0" : "+r"(base) : "r"(a), "rm"(b) : "cc");
+    __asm__("cmpq %2, %1\n\tadcq $0, %0" : "+r"(base) : "r"(a), IN_PLACE(b) : "cc");
     return base;
 #else
     return base + (a < b);
