@@ -52,8 +52,8 @@ TARGETS = {
 # For each wheel: a Python, what runs it, and pytest's options. QEMU is too slow for all the tests.
 RUNS = {
     "linux-x86_64": [
-        ("3.11", [], []),
-        ("3.12", [], []),
+        ("3.11", [], ["--quick"]),
+        ("3.12", [], ["--quick"]),
         ("3.13", [], []),
         ("3.11", ["qemu-x86_64", "-cpu", "Nehalem"], ["--quick"]),
     ],

@@ -6,7 +6,7 @@ INLINE void add_product_tile(const Product& product, Index row, Index lane) {
     const T* factors[ROWS];
     UNROLL for (int m = 0; m < ROWS; ++m) {
         const Index group = (row + m) >> product.group_bits, member = row + m - (group << product.group_bits);
-        factors[m] = static_cast<const T*>(product.left) + group * product.group_stride + member;
+        factors[m] = opaque(static_cast<const T*>(product.left) + group * product.group_stride + member);
     }
     const T* line = static_cast<const T*>(product.right) + lane;
     const Index step = product.left_step, stride = product.right_stride;
@@ -24,7 +24,7 @@ INLINE void add_product_tile(const Product& product, Index row, Index lane) {
         UNROLL for (int m = 0; m < ROWS; ++m)
             UNROLL for (int v = 0; v < VECTORS; ++v)
                 sums[m][v] = mul_add(values[v], splat<V>(factors[m][at]), sums[m][v]);
-        at += step;
+        at = opaque(at + step);
     } while ((line += stride) != end);
     UNROLL for (int m = 0; m < ROWS; ++m)
         UNROLL for (int v = 0; v < VECTORS; ++v)

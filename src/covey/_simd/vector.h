@@ -119,6 +119,15 @@ INLINE V in_register(V v) {
     return v;
 }
 
+// Keeps Clang from giving each pointer that shares an offset a counter of its own, until they spill.
+template <class T>
+INLINE T opaque(T value) {
+#if defined(__clang__)
+    __asm__("" : "+r"(value));
+#endif
+    return value;
+}
+
 // With 32 registers, GCC would hold what an outer loop updates in them, and spill the innermost loop's sums.
 INLINE void keep_in_memory([[maybe_unused]] const void* values) {
 #if defined(__AVX512F__)
