@@ -58,7 +58,7 @@ RUNS = {
         ("3.11", ["qemu-x86_64", "-cpu", "Nehalem"], ["--quick"]),
     ],
     "linux-aarch64": [("3.11", ["qemu-aarch64", "-cpu", "cortex-a72", "-L", "/usr/aarch64-linux-gnu"], ["--quick"])],
-    "win-amd64": [("3.11", ["wine"], [])],
+    "win-amd64": [("3.11", ["wine"], ["--ignore", "tests/distributed/test_cluster.py"])],  # Dask's workers hang there
 }
 
 

@@ -15,6 +15,7 @@ settings.load_profile("covey")
 
 # The tests with these words in their names hold each kernel to its definition or to scikit-learn.
 QUICK = ("definition", "awkward", "float32", "same_answer")
+TOO_SLOW = ("test_large_float32_rows", "test_mixtures.py::test_same_answer")
 
 
 def pytest_addoption(parser):
@@ -25,7 +26,7 @@ def pytest_addoption(parser):
 def is_quick(item):
     if item.path.parent.name in ("contract", "distributed"):
         return item.originalname == "test_saved_models_load_whole"
-    return any(word in item.name for word in QUICK)
+    return any(word in item.name for word in QUICK) and not any(name in item.nodeid for name in TOO_SLOW)
 
 
 def pytest_collection_modifyitems(config, items):

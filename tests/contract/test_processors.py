@@ -4,9 +4,9 @@ import functools
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -93,7 +93,7 @@ def threads_used_by_each():
     return [max(threads_used(name, n_jobs) for name in having("n_jobs")) for n_jobs in (1, 2, -2, 99)]
 
 
-@pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="counts threads through /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads through /proc")
 def test_n_jobs_caps_the_threads():
     """The pool keeps its threads, so each higher cap adds one."""
     assert in_new_process(threads_used_by_each, OMP_NUM_THREADS="4", OPENBLAS_NUM_THREADS="1") == [1, 2, 2, 2]
@@ -115,7 +115,7 @@ def threads_started():
     return after_small - before, count() - before
 
 
-@pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="counts threads through /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads through /proc")
 def test_only_large_inputs_start_threads():
     assert in_new_process(threads_started, OMP_NUM_THREADS="3") == (0, 2)
 

@@ -89,8 +89,9 @@ def test_values_that_round_across_a_threshold():
 def test_the_trees_are_scikit_learns(options):
     X = with_gaps(blobs(900, 5), 0.02)
     ours, theirs = assert_as_scikit_learn(X, **options)
-    assert_identical(ours.estimators_samples_, theirs.estimators_samples_)
-    assert_identical(ours.estimators_features_, theirs.estimators_features_)
+    # On Windows, scikit-learn's are int32 or int64 by how it drew them.
+    assert_identical(ours.estimators_samples_, np.array(theirs.estimators_samples_, np.intp))
+    assert_identical(ours.estimators_features_, np.array(theirs.estimators_features_, np.intp))
     assert ours.estimator_.get_params() == theirs.estimator_.get_params()
     assert (len(ours), ours[3]) == (9, ours.estimators_[3])
     for mine, other, columns in zip(ours, theirs, ours.estimators_features_, strict=True):
