@@ -16,7 +16,9 @@ case $kind in
   threads)
     runtime=tsan
     setup=(-Db_sanitize=thread)
-    tests=(-k "thread_count or python_threads or test_core or test_dbscan or test_hdbscan" --ignore tests/distributed)
+    # The files are named because Polars, which others import, crashes under this sanitiser.
+    tests=(tests/contract/test_processors.py tests/core/test_{core,detached}.py tests/cluster/test_{dbscan,hdbscan}.py)
+    tests+=(-k "not (test_processors and not thread_count and not python_threads) and not normal_exit")
     ;;
   *)
     echo "Usage: $0 memory|threads [arguments for pytest]" >&2

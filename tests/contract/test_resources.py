@@ -90,7 +90,8 @@ def with_room(n_bytes, call, *args):
 
 
 def failures_before_success(name, step):
-    X = blobs(600, 16) if name in MOST_ROWS or name in WRAPPERS else blobs(20_000, 7)
+    columns = 400 if name == "MeanShift" else 16  # with fewer, all that it needs fits in the heap's holes
+    X = blobs(600, columns) if name in MOST_ROWS or name in WRAPPERS else blobs(20_000, 7)
     expected, failures = answer(EVERY_ESTIMATOR[name], X), 0
     while (result := with_room(int(16384 * step**failures), answer, EVERY_ESTIMATOR[name], X)) is None:
         failures += 1
