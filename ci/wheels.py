@@ -49,13 +49,16 @@ TARGETS = {
     "win-amd64": Target("x86_64-windows-gnu", "win-64", ["win_amd64"]),
 }
 
+# Polars needs AVX2.
+WITHOUT_POLARS = [f"--ignore=tests/{path}" for path in ("contract/test_inputs.py", "contract/test_protocol.py", "plot")]
+
 # For each wheel: a Python, what runs it, and pytest's options. QEMU is too slow for all the tests.
 RUNS = {
     "linux-x86_64": [
         ("3.11", [], ["--quick"]),
         ("3.12", [], ["--quick"]),
         ("3.13", [], []),
-        ("3.11", ["qemu-x86_64", "-cpu", "Nehalem"], ["--quick"]),
+        ("3.11", ["qemu-x86_64", "-cpu", "Nehalem"], ["--quick", *WITHOUT_POLARS]),
     ],
     "linux-aarch64": [("3.11", ["qemu-aarch64", "-cpu", "cortex-a72", "-L", "/usr/aarch64-linux-gnu"], ["--quick"])],
     "win-amd64": [("3.11", ["wine"], ["--ignore", "tests/distributed/test_cluster.py"])],  # Dask's workers hang there

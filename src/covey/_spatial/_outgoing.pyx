@@ -58,7 +58,11 @@ cdef class Outgoing(Collector):
 
     cdef int prepare(self, Index n_slots, int threads) except -1:
         self.best, self.ties, self.found = <Edge*>self.take(n_slots, sizeof(Edge)), Piles(n_slots), Piles(4 * threads)
-        return Collector.prepare(self, n_slots, threads)
+        Collector.prepare(self, n_slots, threads)
+        cdef Index slot
+        for slot in range(n_slots):
+            self.limits[slot] = -1  # as in every idle slot, whose last query may now be another thread's
+        return 0
 
     cdef double bound_of(self, Index point) noexcept nogil:
         return load_shared(self.bounds + self.components[point])
@@ -103,7 +107,7 @@ cdef class Outgoing(Collector):
         if self.best[slot].weight < before:
             lower_shared(self.bounds + self.components[query], self.best[slot].weight)
             for other in range(slot - slot % LEAF, slot - slot % LEAF + LEAF):
-                if self.components[self.queries[other]] == self.components[query]:
+                if self.limits[other] >= 0 and self.components[self.queries[other]] == self.components[query]:
                     self.limits[other] = self.limit_of(self.queries[other])
 
     cdef bint is_listed(self, Index query, Index point, double distance) noexcept nogil:
@@ -138,6 +142,7 @@ cdef class Outgoing(Collector):
     cdef void finish(self, Index slot, int worker) noexcept nogil:
         cdef Edge best = self.best[slot]
         cdef double bound = self.bound_of(best.source)
+        self.limits[slot] = -1
         self.floors[best.source] = max(self.floors[best.source], min(best.weight, nextafter(bound, INFINITY)))
         if best.target < 0:
             return
