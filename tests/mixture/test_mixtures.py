@@ -356,3 +356,12 @@ def test_what_cannot_fit_is_refused():
         GaussianMixture(2).fit(tilted(3, 2), sample_weight=[0, 0, 1])
     with pytest.raises(MemoryError, match=r"GB.*'diag'"):
         GaussianMixture(2).fit(np.ones((2, 10**6)))
+
+
+def test_a_mixture_whose_components_are_all_removed_is_refused():
+    X = blobs(50, 2)
+    model = GaussianMixture(random_state=0).fit(X)
+    for name in "means_", "precisions_cholesky_", "weights_":
+        setattr(model, name, getattr(model, name)[:0])
+    with pytest.raises(ValueError, match="means_ has no rows"):
+        model.predict(X)

@@ -209,6 +209,8 @@ class BaseMixture(DensityMixin, Estimator, ABC):
         shapes = {"means_": ("k", rows.d), "precisions_cholesky_": covariance_shape(kind, "k", rows.d)}
         shapes |= self._weighing()
         self._require_shapes(**shapes)
+        if not len(self.means_):
+            raise ValueError("means_ has no rows, and a mixture needs a component.")
         model = {name: self._precise(name) for name in shapes}
         model["precisions_cholesky_"] = for_kernels(model["precisions_cholesky_"], kind, rows.n)
         return model
