@@ -43,6 +43,7 @@ modules = {
   '_linalg/_gram': {},
   '_linalg/_lapack': {},
   '_linalg/_products': {},
+  '_linalg/_round_trip': {},
   '_linalg/_strips': {},
   '_spatial/_centres': {},
   '_spatial/_dense_centres': {},

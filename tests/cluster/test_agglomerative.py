@@ -58,7 +58,7 @@ def replay(X, tree, linkage, rtol=1e-9):
 @given(
     kind=st.sampled_from(AWKWARD),
     n=st.integers(2, 70),
-    d=st.sampled_from([1, 2, 3, 9, 40]),
+    d=st.sampled_from([1, 2, 3, 9, 40, 130]),
     linkage=st.sampled_from(LINKAGES),
     most=st.sampled_from([1, 1, 1000]),
     seed=SEEDS,

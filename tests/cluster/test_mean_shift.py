@@ -46,6 +46,11 @@ def test_the_bandwidth_is_the_mean_distance_of_a_neighbour(X, quantile):
     assert estimate_bandwidth(X, quantile=quantile) == pytest.approx(expected, rel=1e-11, abs=0)
 
 
+def test_the_bandwidth_of_wide_rows():
+    X = blobs(333, 130)
+    assert estimate_bandwidth(X) == pytest.approx(np.sort(distances_in_order(X, X))[:, 98].mean(), rel=1e-12)
+
+
 def test_a_sample_and_the_grid_are_scikit_learns():
     X = blobs(500, 3)
     assert estimate_bandwidth(X, n_samples=90) == pytest.approx(sklearn.cluster.estimate_bandwidth(X, n_samples=90))

@@ -37,6 +37,26 @@ def test_each_kernel_gives_scikit_learns_numbers(options, n, solver):
 
 
 @pytest.mark.parametrize("options", KERNELS[:4], ids=str)
+def test_wide_rows_meet_each_pair_once(options):
+    X = blobs(740, 150) / 3
+    assert_as_scikit_learn(X[:700], X[700:], 4, **options)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+@pytest.mark.parametrize("kind", ["about zero", "far from zero", "faint components", "tiny", "one far row"])
+def test_wide_float32_rows_give_the_answer_of_their_copy(kernel, kind):
+    """Their products are in float32 only where that costs no digits."""
+    X, gamma = blobs(700, 150) / 3, 1 / 150
+    X[:, 0] *= 3000 if kind == "faint components" else 1
+    X[5] *= 30 if kind == "one far row" else 1
+    X = {"far from zero": X + 300, "tiny": X * 1e-22}.get(kind, X).astype(np.float32)
+    gamma *= {"faint components": 1e-8, "tiny": 1e44}.get(kind, 1)
+    ours, exact = (all_about(KernelPCA(4, kernel=kernel, gamma=gamma), x[:600], x[600:]) for x in (X, X.astype(float)))
+    for found, expected in zip(ours, exact, strict=True):
+        assert (np.abs(found - expected) <= 3e-6 * np.abs(np.atleast_2d(expected)).max(axis=0)).all()
+
+
+@pytest.mark.parametrize("options", KERNELS[:4], ids=str)
 def test_the_learned_inverse(options):
     X = blobs(300, 9) / 4
     assert_as_scikit_learn(X[:260], X[260:], 5, fit_inverse_transform=True, alpha=0.1, **options)

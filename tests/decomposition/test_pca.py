@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from helpers import SEEDS, assert_equal_to_rounding, assert_identical, awkward_data, blobs, documents, peak_bytes
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
@@ -13,7 +13,10 @@ from sklearn.datasets import load_iris
 from threadpoolctl import threadpool_limits
 
 from covey._core._rows import Rows
+from covey._core.validation import check_rows
+from covey._linalg._gram import centred_products
 from covey._linalg._products import multiply
+from covey._linalg.centred import Centred, mean_and_gram
 from covey.decomposition import PCA
 
 SOLVERS = ["auto", "full", "covariance_eigh", "arpack", "randomized"]
@@ -190,11 +193,67 @@ def test_changed_attributes_take_effect():
             call(X)
 
 
-@given(SEEDS, st.integers(1, 300), st.integers(1, 300), st.integers(1, 60), st.booleans(), st.booleans())
+SIZES = st.integers(1, 7) | st.integers(1, 300)
+
+
+@settings(max_examples=300)
+@given(SEEDS, SIZES, SIZES, SIZES, st.booleans(), st.booleans())
 def test_products_of_any_shape(seed, n, d, k, transposed, single):
     rng = np.random.default_rng(seed)
     X = np.asarray(rng.normal(size=(n, d)), rng.choice(["f", "d"]), rng.choice(["C", "F"]))[:: rng.choice([1, -1])]
     origin, right = rng.normal(size=d) if seed % 2 else None, rng.normal(size=(n if transposed else d, k))
     left = X - (np.zeros(d) if origin is None else origin)
-    ours = multiply(Rows(X), right, origin, transposed=transposed, single=single)
-    assert_allclose(ours, (left.T if transposed else left) @ right, atol=2e-4 if single else 1e-12)
+    right, offset, dtype = np.asarray(right, order=rng.choice(["C", "F"])), rng.normal(size=k), rng.choice(["f", "d"])
+    ours = multiply(Rows(X), right, origin, offset, transposed, single, dtype)
+    expected = (left.T if transposed else left) @ right + offset
+    assert_allclose(ours, expected, rtol=1e-7 if dtype == "f" else 0, atol=2e-4 if single else 1e-12)
+
+
+@given(SEEDS, SIZES, SIZES, st.integers(1, 13), st.sampled_from(["tall", "wide", "sparse tall", "sparse wide"]))
+def test_products_with_a_gram_matrix_that_is_never_formed(seed, n, d, k, kind):
+    rng = np.random.default_rng(seed)
+    X = np.asarray(rng.random((n + 1, d)) * (rng.random((n + 1, d)) < 0.3), rng.choice(["f", "d"]))
+    X[0, 0] = 1
+    centred = X - X.mean(axis=0, dtype=float)
+    gram = centred @ centred.T if "wide" in kind else centred.T @ centred
+    right, data = rng.normal(size=(len(gram), k)), Centred(check_rows(sp.csr_array(X) if "sparse" in kind else X))
+    assert_allclose(data.gram_times(right, of_rows="wide" in kind), gram @ right, rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("shape", [(900, 800), (850, 1400)])
+@pytest.mark.parametrize(("dtype", "decay"), [("d", 0.3), ("f", 0.5), ("d", 0.9999)])
+def test_few_axes_of_many_columns(shape, dtype, decay):
+    """They are found without a Gram matrix, unless the variances are too even."""
+    X = (tilted(*shape, decay=decay) + 1e3).astype(dtype)
+    model, (variances, axes) = PCA(2, svd_solver="arpack").fit(X), by_definition(X)
+    tolerance = 1e-6 if dtype == "f" else 1e-9
+    assert_allclose(model.explained_variance_, variances[:2], rtol=tolerance)
+    assert_allclose(model.noise_variance_, variances[2:].mean(), rtol=tolerance)
+    assert_allclose(np.abs(model.components_), np.abs(axes[:2]), rtol=0, atol=tolerance)
+
+
+@given(
+    SEEDS,
+    st.integers(1, 1400),
+    st.integers(97, 140),
+    st.sampled_from([1, 255, 2047, 4000]),
+    st.sampled_from([0, 0, 0.5, 1e-3, 2047, 2048, 70_000]),
+)
+def test_whole_numbers_and_a_stray_value(seed, n, d, largest, stray):
+    """Small whole numbers are multiplied as integers, so one other value anywhere must be noticed."""
+    rng = np.random.default_rng(seed)
+    X = rng.choice([-largest, 0, largest], (n, d)) + rng.choice([0, 1e3]) * rng.integers(-9, 9, d)
+    X[rng.integers(n), rng.integers(d)] += stray
+    X = np.asarray(X, rng.choice(["f", "d"]), rng.choice(["C", "F"]))
+    mean, gram = mean_and_gram(Rows(X))
+    centred = X - X.mean(axis=0, dtype=float)
+    assert_allclose(mean, X.mean(axis=0, dtype=float), rtol=1e-13, atol=1e-11)
+    assert_allclose(gram, centred.T @ centred, rtol=0, atol=1e-13 * n * (largest + stray) ** 2)
+
+
+@pytest.mark.parametrize("size", [2047, 2048])
+def test_the_largest_whole_numbers_do_not_overflow(size):
+    X = np.tile([[size], [-size]], (600, 100)).astype(float)
+    assert_allclose(mean_and_gram(Rows(X))[1], 1200.0 * size**2, rtol=1e-14)
+    found = centred_products(Rows(X), np.zeros(100), False, "whole")
+    assert found is None or (size == 2047 and (found[0] == 1200.0 * size**2).all())

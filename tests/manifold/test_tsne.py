@@ -230,6 +230,12 @@ def test_trustworthiness_is_scikit_learns(metric):
     )
 
 
+@pytest.mark.parametrize("copies", [1, 3])
+def test_trustworthiness_of_wide_rows(copies):
+    X, places = np.tile(blobs(300 // copies, 130), (copies, 1)), blobs(300, 2)
+    assert trustworthiness(X, places) == trustworthiness_by_definition(distances_in_order(X, X), places, 5)
+
+
 @pytest.mark.parametrize("X", [blobs(6000, 5), documents(6000, 300)], ids=["dense", "sparse"])
 def test_trustworthiness_holds_no_matrix(X):
     assert peak_bytes(lambda: trustworthiness(X, blobs(6000, 2))) < 6000**2

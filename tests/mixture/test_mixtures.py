@@ -271,6 +271,17 @@ def test_a_collapsed_component_is_named_with_the_remedy(kind, offset):
     assert np.isfinite(GaussianMixture(3, covariance_type=kind, random_state=0).fit(X).score(X))
 
 
+@pytest.mark.parametrize("d", [31, 32, 33, 37, 64, 97, 203])
+def test_factors_of_any_width(d):
+    X = blobs(4 * d, d) @ np.random.default_rng(0).normal(size=(d, d))
+    model = GaussianMixture(reg_covar=1).fit(X)
+    inverse = np.linalg.inv(np.cov(X.T, bias=True) + np.eye(d))
+    factor = np.linalg.cholesky(inverse[::-1, ::-1])[::-1, ::-1]
+    assert_equal_to_rounding([model.precisions_[0], model.precisions_cholesky_[0]], [inverse, factor], 1e-10)
+    started = GaussianMixture(precisions_init=model.precisions_, max_iter=0).fit(X)
+    assert_equal_to_rounding([started.precisions_cholesky_[0]], [factor], 1e-10)
+
+
 def test_columns_that_depend_on_one_another():
     X = tilted(200, 2)[:, [0, 1, 0]]
     with pytest.raises(ValueError, match=r"Component 0 has collapsed.*depend on one another"):

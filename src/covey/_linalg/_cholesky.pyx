@@ -18,8 +18,9 @@ import numpy as np
 from covey._core.detached import detached
 
 cdef double ROUNDING = 2.0 ** -50
-cdef Index WIDEST_BRIEF = 1200  # columns; a wider matrix is too long a task for Ctrl-C to wait for
 cdef Index STRIP = 24  # columns of a triangle that are taken together
+cdef Index BAND = 32  # rows that take those above them together, in one reading
+cdef Index DEEP = 64  # of those above, so many at a time stay in the first cache
 
 
 cdef Index factor_room(Index d) noexcept nogil:
@@ -28,7 +29,26 @@ cdef Index factor_room(Index d) noexcept nogil:
 
 cdef inline (Index, Index) rows_above(Index row, Index d) noexcept nogil:
     """The first earlier row that this one has still to take, and how many rows take those together."""
-    return row - row % 4 if row % 4 else 0, 1 if row % 4 else min(4, d - row)
+    return row - (row % 4 or row % BAND), 1 if row % 4 else min(4, d - row)
+
+
+cdef void subtract_band(
+    const double* factors, const double* rows, Index width, Index first, Index last, Index left, Index right,
+    bint lower, double* out, Index height,
+) noexcept nogil:
+    """`subtract_rows` for many rows of `out`: from `first` to `last` of the others, which may be `lower` triangular."""
+    cdef Index start, end, count, i
+    while first < last:
+        start, count = left, min(DEEP, last - first)
+        end = min(right, round_up(first + count, 8)) if lower else right
+        while start < end:
+            for i in range(0, height, 4):
+                simd.subtract_rows(
+                    factors + first * width + i, rows + first * width + start, width, count, min(STRIP, end - start),
+                    out + i * width + start, min(4, height - i),
+                )
+            start += STRIP
+        first += count
 
 
 cdef Determinant decompose(const double* matrix, Index d, double floor, double* upper) noexcept nogil:
@@ -45,6 +65,8 @@ cdef Determinant decompose(const double* matrix, Index d, double floor, double* 
         memcpy(upper + i * width + i, matrix + i * d + i, (d - i) * sizeof(double))
     for i in range(d):
         row, start = upper + i * width, i - i % 8
+        if i % BAND == 0:
+            subtract_band(upper + i, upper, width, 0, i, i, round_up(d, 8), False, row, min(BAND, d - i))
         first, height = rows_above(i, d)
         simd.subtract_rows(
             upper + first * width + i, upper + first * width + start, width, i - first, round_up(d, 8) - start,
@@ -55,27 +77,25 @@ cdef Determinant decompose(const double* matrix, Index d, double floor, double* 
             pivot, determinant.deficient = floor * matrix[i * d + i], True
         row[i], inverse = pivot, 1 / sqrt(pivot) if pivot > 0 else 0
         determinant.log += log(pivot) if pivot > 0 else -INFINITY
-        for j in range(start, d):
+        for j in range(i - i % BAND, d):
             row[j] = row[j] * inverse if j >= i else 0
     return determinant
 
 
 cdef void invert_transposed(const double* upper, Index d, double* lower) noexcept nogil:
-    cdef Index width = record_width(d), i, j, start, first, height
+    cdef Index width = record_width(d), i, j, first, height
     cdef double inverse
     cdef double* row
     memset(lower, 0, d * width * sizeof(double))
     for i in range(d):
-        row, start = lower + i * width, 0
+        row = lower + i * width
+        if i % BAND == 0:
+            subtract_band(upper + i, lower, width, 0, i, 0, i, True, row, min(BAND, d - i))
         first, height = rows_above(i, d)
         row[i], inverse = 1, 1 / upper[i * width + i] if upper[i * width + i] else 0
-        while start < i:
-            first = max(first, start)
-            simd.subtract_rows(
-                upper + first * width + i, lower + first * width + start, width, i - first,
-                min(STRIP, round_up(i, 8) - start), row + start, height,
-            )
-            start += STRIP
+        simd.subtract_rows(
+            upper + first * width + i, lower + first * width, width, i - first, round_up(i, 8), row, height
+        )
         for j in range(i + 1):
             row[j] *= inverse
 
@@ -98,15 +118,14 @@ cdef Determinant whitening_factor(
 
 cdef void square(const double* lower, Index d, double* room, double* out) noexcept nogil:
     """Write lower.T @ lower."""
-    cdef Index width = record_width(d), i, j
+    cdef Index width = record_width(d), i, j, height
     cdef double* sums = room + d * width
     memset(room, 0, 2 * d * width * sizeof(double))
     for i in range(d):
         memcpy(room + i * width, lower + i * d, (i + 1) * sizeof(double))
-    for i in range(0, d, 4):
-        simd.subtract_rows(
-            room + i * width + i, room + i * width, width, d - i, round_up(i + 1, 8), sums + i * width, min(4, d - i)
-        )
+    for i in range(0, d, 16):
+        height = min(16, d - i)
+        subtract_band(room + i, room, width, i, d, 0, round_up(i + height, 8), False, sums + i * width, height)
     for i in range(d):
         for j in range(i + 1):
             out[i * d + j] = out[j * d + i] = 0 - sums[i * width + j]
@@ -143,9 +162,7 @@ cdef void take_matrix(void* job, Index task, int worker) noexcept nogil:
 def each_matrix(Operation operation, matrices):
     """Return the results, and the first singular matrix's number, or -1."""
     d = matrices.shape[matrices.ndim - 1]
-    if d < WIDEST_BRIEF:
-        return on_the_pool(operation, matrices)
-    return detached(partial(on_the_pool, operation, matrices))
+    return detached(partial(on_the_pool, operation, matrices), d * d)  # each matrix is one task
 
 
 def on_the_pool(Operation operation, matrices):

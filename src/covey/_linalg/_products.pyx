@@ -10,7 +10,7 @@ from libc.string cimport memset
 from covey._core._arena cimport Arena
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
 from covey._core._rows cimport Rows, count_from
-from covey._simd._dispatch cimport Frame, Product, simd
+from covey._simd._dispatch cimport TINY, Frame, Product, simd
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from covey._core.memory import require_memory
 
 cdef enum:
     HEIGHT = 48  # rows of the result that are found together
-    MOST_UNPADDED = 2  # columns of a result of sparse rows, for which a vector would be mostly empty
+    MOST_UNPADDED = 4  # columns of a result of sparse rows, for which a vector would be mostly empty
+    FEW_ROWS = 8
 
 
 cdef void copy_part(
@@ -50,32 +51,46 @@ cdef inline void unpadded_dots(
     const RowView* view, const cython.floating* values, Index first, Index count, const double* right, Index k,
     double* sums,
 ) noexcept nogil:
-    """Sparse rows times one column or two. Two sums run at once: one for each column, or for every other value."""
+    """Sparse rows times a few columns. `k` is a constant, so that the sums stay in registers."""
     cdef const int32_t* columns = view.indices
-    cdef Index row, at, end
-    cdef double one, other, factor
+    cdef Index row, at, end, j
+    cdef double[MOST_UNPADDED] one, other  # for every other value, so that two sums run at once
     for row in range(first, first + count):
-        one, other, at, end = 0, 0, view.indptr[row], view.indptr[row + 1]
-        factor = view.factors[row] if view.factors else 1
-        if k == 2:
-            for at in range(view.indptr[row], end):
-                one += right[2 * <Index>columns[at]] * values[at]
-                other += right[2 * <Index>columns[at] + 1] * values[at]
-            sums[0], sums[1] = one * factor, other * factor
-        else:
-            while at + 1 < end:
-                one += right[columns[at]] * values[at]
-                other += right[columns[at + 1]] * values[at + 1]
-                at += 2
-            sums[0] = (one + other + (right[columns[at]] * values[at] if at < end else 0)) * factor
+        at, end = view.indptr[row], view.indptr[row + 1]
+        for j in range(k):
+            one[j] = other[j] = 0
+        while at + 1 < end:
+            for j in range(k):
+                one[j] += right[k * columns[at] + j] * values[at]
+                other[j] += right[k * columns[at + 1] + j] * values[at + 1]
+            at += 2
+        for j in range(k if at < end else 0):
+            one[j] += right[k * columns[at] + j] * values[at]
+        for j in range(k):
+            sums[j] = (one[j] + other[j]) * (view.factors[row] if view.factors else 1)
         sums += k
+
+
+cdef void few_dots(
+    const RowView* view, const cython.floating* values, Index first, Index count, const double* right, Index k,
+    double* sums,
+) noexcept nogil:
+    if k == 1:
+        unpadded_dots(view, values, first, count, right, 1, sums)
+    elif k == 2:
+        unpadded_dots(view, values, first, count, right, 2, sums)
+    elif k == 3:
+        unpadded_dots(view, values, first, count, right, 3, sums)
+    else:
+        unpadded_dots(view, values, first, count, right, 4, sums)
 
 
 @cython.final
 cdef class Multiplication(Arena):
     cdef RowView view
-    cdef bint single, transposed, single_result, in_place, by_columns
+    cdef bint single, transposed, single_result, in_place, by_columns, tiny
     cdef Index height, depth, k, width, per_task, stride, room_size
+    cdef Index span  # columns of the thin matrix that are stored together
     cdef const double* origin
     cdef const double* offset
     cdef char* right
@@ -94,10 +109,23 @@ cdef class Multiplication(Arena):
             )
         return 0
 
+    cdef int lay_out_panels(self, const RowView* columns) except -1:
+        """The same for a matrix in Fortran order, given its transpose. Each span is one panel."""
+        cdef Index* ids = <Index*>self.take(self.k, sizeof(Index))
+        cdef Frame frame = Frame(<double*>self.zeros(self.depth, sizeof(double)), 1)
+        self.span = simd.panel32 if self.single else simd.panel64
+        self.right = <char*>self.take(self.depth * round_up(self.k, self.span), 4 if self.single else 8)
+        count_from(0, self.k, ids)
+        if self.single:
+            simd.pack32(columns, ids, self.k, frame, <float*>self.right, NULL)
+        else:
+            simd.pack64(columns, ids, self.k, frame, <double*>self.right, NULL)
+        return 0
+
     cdef void add_dense(self, Index first, Index count, double* sums) noexcept nogil:
-        cdef Index size = 4 if self.single else 8, start = 0, depth
+        cdef Index size = 4 if self.single else 8, start = 0, depth, lane
         cdef double* copy = sums + HEIGHT * self.width
-        cdef Product product = Product(copy, 0, self.stride, 1, NULL, self.width, count, self.k, 0, sums, self.width)
+        cdef Product product = Product(copy, 0, self.stride, 1, NULL, self.span, count, 0, 0, NULL, self.width)
         if self.in_place:
             product.group_stride, product.left_step = self.view.row_stride // size, self.view.column_stride // size
         if self.transposed:
@@ -105,14 +133,18 @@ cdef class Multiplication(Arena):
         memset(sums, 0, count * self.width * sizeof(double))
         while start < self.depth:
             product.depth = depth = min(<Index>DEPTH, self.depth - start)
-            product.right = self.right + start * self.width * size
             if self.in_place:
                 product.left = self.view.data + (first * product.group_stride + start * product.left_step) * size
             elif self.transposed:
                 copy_part(&self.view, start, depth, first, count, self.origin, self.single, copy, self.stride)
             else:
                 copy_part(&self.view, first, count, start, depth, self.origin, self.single, copy, self.stride)
-            simd.add_product(&product, self.single)
+            lane = 0
+            while lane < self.k:
+                product.right, product.out = self.right + (lane * self.depth + start * self.span) * size, sums + lane
+                product.n_lanes = min(self.span, self.k - lane)
+                simd.add_product(&product, self.single)
+                lane += self.span
             start += DEPTH
 
     cdef void add_across(self, Index first, double* sums) noexcept nogil:
@@ -145,14 +177,20 @@ cdef class Multiplication(Arena):
             count_from(first, count, ids)
             simd.sparse_dots(&view, ids, count, right, self.width, sums)
         elif view.single:
-            unpadded_dots(&view, <const float*>view.data, first, count, right, self.k, sums)
+            few_dots(&view, <const float*>view.data, first, count, right, self.k, sums)
         else:
-            unpadded_dots(&view, <const double*>view.data, first, count, right, self.k, sums)
+            few_dots(&view, <const double*>view.data, first, count, right, self.k, sums)
 
     cdef void run(self, Index task, int worker) noexcept nogil:
         cdef Index first = task * self.per_task, last = min(first + self.per_task, self.height), count
         cdef Index down, across
         cdef double* sums = self.rooms + worker * self.room_size
+        if self.tiny:
+            simd.tiny_product(
+                &self.view, first, last - first, self.origin, <const double*>self.right, self.k, self.offset,
+                self.result + first * self.k * (4 if self.single_result else 8),
+            )
+            return
         while first < last:
             count, down, across = min(<Index>HEIGHT, last - first), self.width, 1
             if self.view.indptr:
@@ -187,12 +225,35 @@ cdef void multiply_task(void* job, Index task, int worker) noexcept nogil:
     (<Multiplication>job).run(task, worker)
 
 
+cdef bint is_tiny(Rows rows, Index k, dtype):
+    return max(rows.d, k) <= TINY and rows.dtype == dtype and rows.factors is None and rows.matrix.flags.forc
+
+
+cdef int take_right(Multiplication job, right) except -1:
+    """Give the job its thin matrix, in the layout that its loop reads."""
+    cdef bint unpadded = job.tiny or (job.view.indptr and job.k <= MOST_UNPADDED)
+    right = np.asarray(right, np.float64, order="C" if unpadded else "K")
+    cdef Rows given = Rows(right, False)
+    job.blocks.append(right)
+    cdef Index lanes = max((simd.panel32 if job.single else simd.panel64) // 2, 4)
+    job.span = job.width = job.k if unpadded else round_up(job.k, lanes)
+    if unpadded:
+        job.right = <char*>given.view.data
+    elif job.k > 64 and right.flags.f_contiguous and not job.view.indptr:
+        given = Rows(right.T, False)
+        job.lay_out_panels(&given.view)
+    else:
+        job.lay_out(&given.view)
+    return 0
+
+
 def multiply(Rows rows, right, origin=None, offset=None, bint transposed=False, bint single=False, dtype=np.float64):
     """Return `(rows - origin) @ right + offset`, or the same with the difference `transposed`.
 
     With `single`, runs of products are summed in float32. Sparse rows take none of that, the origin or `transposed`.
     """
     cdef Multiplication job = Multiplication()
+    single &= max(right.shape) > TINY  # it would gain nothing
     job.view, job.single, job.transposed, job.k = rows.view, single, transposed, right.shape[1]
     job.height, job.depth = (rows.d, rows.n) if transposed else (rows.n, rows.d)
     origin_fits, offset_fits = origin is None or origin.shape == (rows.d,), offset is None or offset.shape == (job.k,)
@@ -202,27 +263,32 @@ def multiply(Rows rows, right, origin=None, offset=None, bint transposed=False, 
     result = np.empty((job.height, job.k), dtype)
     if not result.size:
         return result
-    cdef bint unpadded = rows.sparse and job.k <= MOST_UNPADDED
-    cdef Rows right_rows = Rows(np.asarray(right, np.float64, order="C" if unpadded else "K"), False)
-    if unpadded:
-        job.width, job.right = job.k, <char*>right_rows.view.data
-    else:
-        job.width = round_up(job.k, max((simd.panel32 if single else simd.panel64) // 2, 4))
-        job.lay_out(&right_rows.view)
     cdef const double[::1] origins = np.zeros(rows.d) if origin is None else np.ascontiguousarray(origin, np.float64)
     cdef const double[::1] offsets = np.zeros(job.k) if offset is None else np.ascontiguousarray(offset, np.float64)
+    cdef bint plain = not (rows.sparse or transposed)
+    if plain and rows.n < FEW_ROWS and job.k >= 2 * HEIGHT and job.depth >= 64:  # then `right` is best read in place
+        few = rows.dense(np.arange(rows.n)) - origins
+        result[:] = multiply(Rows(np.require(right, np.float64, "A").T, False), few.T).T + offsets
+        return result
     cdef Rows out = Rows(result, False)
     job.origin, job.offset = &origins[0], &offsets[0]
     job.result, job.single_result = <char*>out.view.data, out.view.single
+    job.tiny = plain and is_tiny(rows, job.k, dtype)
     job.in_place = origin is None and rows.view.single == single and not transposed and rows.view.column_stride > 0
-    job.by_columns = not transposed and rows.view.row_stride == (4 if rows.view.single else 8) and rows.factors is None
+    job.by_columns = plain and rows.view.row_stride == (4 if rows.view.single else 8) and rows.factors is None
     job.by_columns &= job.k < 8 and (job.in_place or not single)
-    job.stride = HEIGHT if transposed else round_up(min(rows.d, <Index>DEPTH), 4) | (16 if rows.d > 64 else 0)
-    job.room_size = round_up(HEIGHT * job.width + (DEPTH if transposed else HEIGHT) * job.stride, 8)
-    cdef double cost = 10 + job.k + (rows.n if transposed else rows.width) * (0.5 + job.width / 8.0)
+    take_right(job, right)
+    run_all(job, rows)
+    return result
+
+
+cdef int run_all(Multiplication job, Rows rows) except -1:
+    job.stride = HEIGHT if job.transposed else round_up(min(rows.d, <Index>DEPTH), 4) | (16 if rows.d > 64 else 0)
+    job.room_size = round_up(HEIGHT * job.width + (DEPTH if job.transposed else HEIGHT) * job.stride, 8)
+    cdef double terms = rows.n if job.transposed else rows.width
+    cdef double cost = (1 if job.tiny else 10) + job.k + terms * (0.5 + job.width / 8.0)
     cdef int threads = threads_for(job.height * cost)
     cdef Index shares = threads * (64 if rows.sparse else 8)  # a few sparse rows often hold most of the values
     job.per_task = round_up(1 + min(job.height // shares, <Index>(2e6 / cost)), HEIGHT)
     job.rooms = <double*>job.take(threads * job.room_size, sizeof(double))
-    parallel(multiply_task, <void*>job, ceil_div(job.height, job.per_task), threads)
-    return result
+    return parallel(multiply_task, <void*>job, ceil_div(job.height, job.per_task), threads)

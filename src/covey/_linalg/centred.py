@@ -14,6 +14,7 @@ from covey._core.validation import check_rows, check_squares
 from covey._linalg._gram import centred_products
 from covey._linalg._moments import column_moments
 from covey._linalg._products import multiply
+from covey._linalg._round_trip import scatter_times
 from covey._linalg._scatter import mean_and_scatter
 from covey._linalg.eigen import factorising
 
@@ -67,7 +68,7 @@ class Centred:
         if self.rows.sparse:
             return self._sparse_gram(of_rows)
         if of_rows:
-            return centred_products(self.rows, self.mean, True, single)[0]
+            return centred_products(self.rows, self.mean, True, "float32" if single else "float64")[0]
         mean, gram = mean_and_gram(self.rows, single)
         if not single or np.isfinite(gram.trace()):
             self._keep_moments(mean, gram.trace())
@@ -101,6 +102,21 @@ class Centred:
             total += multiply(Rows(X[part], False), right[part], self.mean, transposed=True)
         return total
 
+    def gram_times(self, right: Floats, of_rows: bool) -> Floats:
+        """Return `gram(of_rows) @ right`, without forming that."""
+        if not self.rows.sparse:
+            return self.times(self.transposed_times(right)) if of_rows else scatter_times(self.rows, self.mean, right)
+        if of_rows:  # columns that sum to zero take nothing from the mean
+            return self.times(multiply(self._mirror, right - np.einsum("ij->j", right) / self.n))
+        return multiply(self._mirror, self.times(right))
+
+    def steps_for_gram(self) -> float:
+        """About how many calls of `gram_times`, for a few columns, take as long as to form and solve `gram`."""
+        stored, long, short = self.n * self.rows.width, max(self.n, self.d), min(self.n, self.d)
+        if self.rows.sparse:  # in nanoseconds
+            return (3 * stored**2 / long + 0.1 * short**3) / (2 * stored + 20 * long)
+        return short / (60 if self.rows.dtype == np.float32 and not self.wide else 30)
+
 
 def mean_and_gram(rows: Rows, single: bool = False) -> tuple[Floats, Floats]:
     """Return the mean of dense rows, and the products among their columns about it."""
@@ -108,8 +124,15 @@ def mean_and_gram(rows: Rows, single: bool = False) -> tuple[Floats, Floats]:
         return mean_and_scatter(rows)[1:]
     sample = rows.matrix[:: 1 + rows.n // _SAMPLE]
     origin = mean_and_scatter(Rows(sample, False), None, "means")[1].astype(sample.dtype).astype(np.float64)
-    gram, shift = centred_products(rows, origin, False, single)
+    if _seem_whole(sample[::8]) and (found := centred_products(rows, origin.round(), False, "whole")):
+        return origin.round() + found[1], found[0]
+    gram, shift = centred_products(rows, origin, False, "float32" if single else "float64")
     return origin + shift, gram
+
+
+def _seem_whole(sample: Floats) -> bool:
+    """Pixels and counts are, and their products in 16-bit integers are both exact and quicker."""
+    return bool((sample == sample.round()).all() and np.abs(sample).max() < 2**30)
 
 
 def triangle_about(X: Floats, origin: Floats | float) -> Floats:

@@ -4,6 +4,7 @@ A block of vectors finds repeated and close eigenvalues, which one vector misses
 """
 
 import itertools
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import NamedTuple
@@ -127,6 +128,7 @@ class _Krylov:
         self.basis, self.projected = np.empty((self.fixed + self.room, n)), np.empty((self.room, self.room))
         self.basis[: self.fixed] = 0 if known is None else known
         self.used, self.unit, self.draws = 0, 0.0, np.random.default_rng(0)
+        self.coupled = 0  # but for rounding, the block's images have nothing along the rows before this one
         self.block = self._orthonormal(self.draws.random((size, n)) - 0.5)
 
     def extend(self) -> None:
@@ -136,20 +138,32 @@ class _Krylov:
         images, basis = self.product(self.block), self.basis[: self.fixed + self.used]
         self.unit = self.unit or float(np.abs(images).max()) or 1.0  # keeps squares in range
         images = np.divide(images, self.unit, order="C")
+        coupled = basis[self.fixed + self.coupled :]
+        first = images @ coupled.T
+        images -= first @ coupled
         along = images @ basis.T
         images -= along @ basis
         self.projected[new, : self.used] = along[:, self.fixed :]
-        self.block = self._orthonormal(images)
+        self.projected[new, self.coupled : self.used] += first
+        self.block, self.coupled = self._orthonormal(images, float(np.vdot(along, along))), new.start
         self.spill = images @ self.block.T
 
-    def _orthonormal(self, block: Floats) -> Floats:
-        """Return orthonormal rows beyond the basis that span the block's. Where those fall short, noise fills in."""
-        basis = self.basis[: self.fixed + self.used]
+    def _orthonormal(self, block: Floats, removed: float = math.inf) -> Floats:
+        """Return orthonormal rows beyond the basis that span the block's. Where those fall short, noise fills in.
+
+        `removed` is the sum of the squares that the block has just lost along the basis.
+        """
+        basis, sound = self.basis[: self.fixed + self.used], False
         for attempt in itertools.count():
-            if attempt % 2:  # removes what rounding left, now that it has been magnified
+            if attempt % 2 and not sound:  # removes what rounding left, now that it has been magnified
                 block -= block @ basis.T @ basis
             squares, axes = np.linalg.eigh(block @ block.T)
             block = (axes / np.sqrt(np.maximum(squares, 1e-15 * squares[-1] + 1e-280))).T @ block
+            if attempt == 0:
+                least = squares[0] / (max(squares[-1], removed) + 1e-250)
+                if least > 0.03:
+                    break
+                sound = least > 1e-3
             if attempt % 2 and squares[0] > 0.25:
                 break
             if attempt >= 3 and (empty := squares < 1e-10).any():
@@ -168,6 +182,7 @@ class _Krylov:
         kept = self.room // 2
         self.basis[self.fixed : self.fixed + kept] = self.vectors(axes[:kept])
         self.projected[:kept, :kept], self.used = np.diag(values[:kept]), kept
+        self.coupled = 0
 
 
 def _search(space: _Krylov, k: int, tol: float, most_steps: int, by_magnitude: bool) -> Eigenpairs:
@@ -186,8 +201,8 @@ def _search(space: _Krylov, k: int, tol: float, most_steps: int, by_magnitude: b
             return Eigenpairs(values[:k] * space.unit, space.vectors(axes[:k]), bool(errors[step] <= 0))
         if full:
             space.restart(values, axes)
-        elif space.used**2 > space.basis.shape[1] * space.size:  # then looking costs more than a step
-            due = step + _steps_to_skip(errors, space.size)
+        elif space.used**2 + 6000 > space.basis.shape[1] * space.size:  # then looking costs as much as a step
+            due = step + min(_steps_to_skip(errors, space.size), step // 2)
 
 
 def _steps_to_skip(errors: dict[int, float], size: int) -> int:

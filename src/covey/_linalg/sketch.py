@@ -1,6 +1,7 @@
 """The randomised singular value decomposition (Halko, Martinsson and Tropp, 2011)."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ def random_start(stream: RandomState, side: int, size: int) -> Floats:
 
 
 def sketched_svd(
-    times: Times, transposed_times: Times, start: Floats, k: int, steps: int, gram_times: Times | None = None
+    times: Times, transposed_times: Times, gram_times: Times, start: Floats, k: int, steps: int
 ) -> Triplets:
     """Return `k` triplets of a matrix with no fewer rows than columns. `gram_times` does both products at once.
 
@@ -41,9 +42,9 @@ def sketched_svd(
     with one_blas_thread:
         block = start
         for _ in range(steps):
-            block = orthonormal(gram_times(block) if gram_times else transposed_times(times(block)))
-        images = times(block)
-        basis = detached(lambda: orthonormal(images), images.size)
+            block = orthonormal(gram_times(block))
+        basis = times(block)
+        basis = detached(partial(orthonormal, basis), basis.size)
         reduced = transposed_times(basis)
         right, values, left = detached(lambda: np.linalg.svd(reduced, full_matrices=False), reduced.size)
         return Triplets(basis @ left[:k].T, values[:k], right[:, :k])

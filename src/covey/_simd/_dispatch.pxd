@@ -45,10 +45,10 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
 
     enum TileMetric:
         SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN, PRODUCT
-        CHI_SQUARED
+        CHI_SQUARED, BRAY_CURTIS, SINGLE_PRODUCT
 
     enum:
-        TALLEST_TILE
+        TALLEST_TILE, TINY
 
     struct Tile:
         const void* rows
@@ -259,6 +259,9 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         Index ball_sums(const double*, Index, const double*, double, double*) const
 
         void add_product(const Product*, bool) const
+        void add_whole_product(const Product*) const
+        bool pack_whole_columns(const RowView*, Index, Index, const double*, void*, Index) const
+        void tiny_product(const RowView*, Index, Index, const double*, const double*, Index, const double*, void*) const
         void pack_columns(const RowView*, Index, Index, const double*, bool, void*, Index) const
         void square_rows(const RowView*, Index, Index, double*, Index) const
 

@@ -21,6 +21,13 @@ static const Kernels* wider_kernels(int position) {
     const unsigned avx512 = bit_AVX2 | bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW;
     return position == 2 && has(saved, 0xe6) && has(b, avx512) ? &avx512_kernels : nullptr;
 }
+
+static bool has_vnni() {
+    unsigned a, b, c, d;
+    return wider_kernels(2) && __get_cpuid_count(7, 0, &a, &b, &c, &d) && c & bit_AVX512VNNI;
+}
+
+const bool HAS_VNNI = has_vnni();
 #else
 static const Kernels* wider_kernels(int) { return nullptr; }
 #endif

@@ -40,6 +40,8 @@ namespace {
 #include "forces.h"
 #include "paths.h"
 #include "products.h"
+
+#include "whole.h"
 }  // namespace
 
 extern const Kernels COVEY_TABLE = {
@@ -60,7 +62,7 @@ extern const Kernels COVEY_TABLE = {
     unite_sets, path_codes,
     least_ratio,
     leaf_squares, ball_sums,
-    add_product, pack_columns, square_rows,
+    add_product, add_whole_product, pack_whole_columns, tiny_product, pack_columns, square_rows,
     attract, repel, advance, all_forces,
     relax,
 };

@@ -67,7 +67,7 @@ struct Ranking {
 
 enum TileMetric {
     SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN, PRODUCT,
-    CHI_SQUARED
+    CHI_SQUARED, BRAY_CURTIS, SINGLE_PRODUCT
 };
 
 enum { TALLEST_TILE = 24 };
@@ -202,6 +202,8 @@ struct Product {
     double* out;
     Index out_stride;
 };
+
+enum { TINY = 4 };  // the most rows and columns of the matrix that `tiny_product` takes
 
 enum { SOURCES = 32 };  // nodes from which paths are found together
 
@@ -340,6 +342,11 @@ struct Kernels {
 
     // products.h
     void (*add_product)(const Product*, bool single);
+    void (*add_whole_product)(const Product*);
+    bool (*pack_whole_columns)(const RowView*, Index first, Index count, const double* origin, void* panels,
+                               Index panel_size);
+    void (*tiny_product)(const RowView*, Index first, Index count, const double* origin, const double* right, Index k,
+                         const double* offset, void* out);
     void (*pack_columns)(const RowView*, Index first, Index count, const double* origin, bool single, void* panels,
                          Index panel_size);
     void (*square_rows)(const RowView*, Index first, Index count, double* out, Index stride);
@@ -355,6 +362,9 @@ struct Kernels {
     // paths.h
     bool (*relax)(const Network*, const int32_t* order, bool backwards, uint8_t* stale, double* lengths);
 };
+
+// Whether the processor has AVX-512's instruction that multiplies 16-bit integers and adds them to a sum.
+extern const bool HAS_VNNI;
 
 // The builds that this processor can run, slowest first; null past the last.
 const Kernels* supported_kernels(int position);

@@ -1,7 +1,7 @@
 // The register tile of a matrix product.
 
-template <class T, int ROWS, int VECTORS>
-INLINE void add_product_tile(const Product& product, Index row, Index lane) {
+template <class T, int ROWS, int VECTORS, class MulAdd>
+INLINE void add_product_tile(const Product& product, Index row, Index lane, MulAdd multiply_add) {
     using V = Vector<T>;
     const T* factors[ROWS];
     UNROLL for (int m = 0; m < ROWS; ++m) {
@@ -23,7 +23,7 @@ INLINE void add_product_tile(const Product& product, Index row, Index lane) {
         UNROLL for (int v = 0; v < VECTORS; ++v) values[v] = in_register(load<V>(line + v * LANES<T>));
         UNROLL for (int m = 0; m < ROWS; ++m)
             UNROLL for (int v = 0; v < VECTORS; ++v)
-                sums[m][v] = mul_add(values[v], splat<V>(factors[m][at]), sums[m][v]);
+                sums[m][v] = multiply_add(values[v], splat<V>(factors[m][at]), sums[m][v]);
         at = opaque(at + step);
     } while ((line += stride) != end);
     UNROLL for (int m = 0; m < ROWS; ++m)
@@ -36,10 +36,11 @@ INLINE void add_product_tile(const Product& product, Index row, Index lane) {
 
 template <class T>
 FLATTEN void add_product_of(const Product product) {
+    const auto multiply_add = [](Vector<T> a, Vector<T> b, Vector<T> c) { return mul_add(a, b, c); };
     const auto strip = [&](Index first, auto width) __attribute__((always_inline)) {
         constexpr int VECTORS = decltype(width)::value;
         in_steps<(VECTOR_BYTES == 64 ? 8 : VECTORS == 3 ? 4 : 6)>(0, product.n_rows, [&](Index row, auto height) {
-            add_product_tile<T, decltype(height)::value, VECTORS>(product, row, first * LANES<T>);
+            add_product_tile<T, decltype(height)::value, VECTORS>(product, row, first * LANES<T>, multiply_add);
         });
     };
     const Index vectors = (product.n_lanes + LANES<T> - 1) / LANES<T>;
@@ -51,6 +52,38 @@ FLATTEN void add_product_of(const Product product) {
 // Adds left @ right to `out`, in whole vectors of lanes. The sum over the depth is in the operands' type.
 void add_product(const Product* product, bool single) {
     (single ? add_product_of<float> : add_product_of<double>)(*product);
+}
+
+// With both sizes known, the compiler puts the rows across the lanes. It rounds as the float64 tile does.
+template <int D, int K, class T>
+INLINE void tiny_product_of(const T* __restrict rows, Index down, Index across, Index count,
+                            const double* __restrict origin, const double* __restrict right,
+                            const double* __restrict offset, T* __restrict out) {
+    for (Index i = 0; i < count; ++i)
+        UNROLL for (int c = 0; c < K; ++c) {
+            double sum = 0;
+            UNROLL for (int j = 0; j < D; ++j)
+                sum = mul_add(rows[i * down + j * across] - origin[j], right[j * K + c], sum);
+            out[i * K + c] = T(sum + offset[c]);
+        }
+}
+
+// Writes (rows - origin) @ right + offset in the type of the rows, which are in C or Fortran order.
+FLATTEN void tiny_product(const RowView* view, Index first, Index count, const double* origin, const double* right,
+                          Index k, const double* offset, void* out) {
+    const auto run = [&](auto* result) {
+        constexpr Index SIZE = sizeof *result;
+        const auto rows = (decltype(result))(view->data + first * view->row_stride);
+        const Index across = view->column_stride / SIZE;
+        with_size<TINY>(view->d, [&](auto depth) {
+            with_size<TINY>(k, [&](auto width) {
+                constexpr int D = decltype(depth)::value, K = decltype(width)::value;
+                if (across == 1) tiny_product_of<D, K>(rows, D, 1, count, origin, right, offset, result);
+                else tiny_product_of<D, K>(rows, 1, across, count, origin, right, offset, result);
+            });
+        });
+    };
+    view->single ? run(static_cast<float*>(out)) : run(static_cast<double*>(out));
 }
 
 // Writes the squares of some dense rows, and fetches the next ones. `stride` is a multiple of four.

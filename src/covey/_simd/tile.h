@@ -5,6 +5,10 @@ struct AbsoluteDifference : Additive {
     static INLINE V step(V sum, V a, V b) { return sum + absolute(a - b); }
 };
 
+struct AbsoluteSum : Additive {
+    static INLINE Doubles step(Doubles sum, Doubles a, Doubles b) { return sum + absolute(a + b); }
+};
+
 struct LargestDifference : Additive {
     template <class V>
     static INLINE V step(V top, V a, V b) { return greater(top, absolute(a - b)); }
@@ -109,7 +113,22 @@ void gapped_tile(const Tile tile, bool take_root) {
     });
 }
 
-// Distances by direct differences in float64, or dot products.
+void bray_curtis_tile(const Tile tile) {
+    direct_tile<AbsoluteSum>(tile, [](Doubles v) { return v; });
+    each_vector<AbsoluteDifference, ONE_RUN, double>(tile, [=](Index row, Index lane, Doubles sums) {
+        double* out = tile.out + row * tile.out_stride + lane;
+        store(out, sums / load<Doubles>(out));
+    });
+}
+
+void single_product_tile(const Tile tile) {
+    each_vector<MinusProduct, MANY_RUNS, float>(tile, [=](Index row, Index lane, Floats sums) {
+        UNROLL for (int i = 0; i < LANES<float>; i += LANES<double>)
+            store(tile.out + row * tile.out_stride + lane + i, 0 - widened(sums, i));
+    });
+}
+
+// Distances by direct differences, or dot products. Both sides are float64, except for SINGLE_PRODUCT.
 void tile(const Tile* tile, TileMetric metric) {
     const auto as_is = [](Doubles v) { return v; };
     const double d = tile->d;
@@ -123,6 +142,8 @@ void tile(const Tile* tile, TileMetric metric) {
         case GAPPED_SQEUCLIDEAN: return gapped_tile(*tile, false);
         case GAPPED_EUCLIDEAN: return gapped_tile(*tile, true);
         case CHI_SQUARED: return direct_tile<RelativeSquare>(*tile, as_is);
+        case BRAY_CURTIS: return bray_curtis_tile(*tile);
+        case SINGLE_PRODUCT: return single_product_tile(*tile);
         case PRODUCT: return direct_tile<MinusProduct>(*tile, [](Doubles v) { return 0 - v; });
     }
 }

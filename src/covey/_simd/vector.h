@@ -109,6 +109,9 @@ INLINE V mul_sub(V a, V b, V c) {
     return c - a * b;
 }
 #endif
+#if defined(__AVX2__) || defined(__aarch64__)
+INLINE double mul_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
+#endif
 
 // Keeps GCC from loading a value again for each use, which makes loads the limit.
 template <class V>
@@ -202,6 +205,12 @@ INLINE Doubles widened(Floats v, int half) {
 #else
     return half ? Doubles{v[2], v[3]} : Doubles{v[0], v[1]};
 #endif
+}
+
+INLINE Doubles widened(Ints v, int half) {
+    VectorOf<int32_t, LANES<double>>::Type part;
+    UNROLL for (int i = 0; i < LANES<double>; ++i) part[i] = v[i + (half ? LANES<double> : 0)];
+    return __builtin_convertvector(part, Doubles);
 }
 
 template <int A, int B, int C, int D, class V>

@@ -5,6 +5,7 @@ from libc.math cimport sqrt
 from covey._core._pool cimport round_up
 from covey._core._rows cimport Rows, read_row
 from covey._simd._dispatch cimport (
+    BRAY_CURTIS,
     CANBERRA,
     CHEBYSHEV,
     CHI_SQUARED,
@@ -14,6 +15,7 @@ from covey._simd._dispatch cimport (
     HAMMING,
     MANHATTAN,
     PRODUCT,
+    SINGLE_PRODUCT,
     SQEUCLIDEAN,
     TALLEST_TILE,
     Frame,
@@ -38,6 +40,7 @@ DENSE_METRICS = {
     "nan_sqeuclidean": GAPPED_SQEUCLIDEAN,
     "product": PRODUCT,
     "chi2": CHI_SQUARED,
+    "braycurtis": BRAY_CURTIS,
 }
 
 # Euclidean tiles use dot products from so many columns on. With fewer, too many pairs are close.
@@ -75,14 +78,17 @@ cdef class DenseTiles(Tiles):
     def __init__(self, Rows rows, Rows others, metric, Index width, bint single):
         self.rows, self.others, self.metric = rows, others, DENSE_METRICS[metric]
         self.by_products = self.metric in (EUCLIDEAN, SQEUCLIDEAN) and rows.d >= FEWEST_FOR_DOUBLE
-        self.single = self.by_products and single and rows.d >= FEWEST_FOR_SINGLE
+        single &= rows.d >= FEWEST_FOR_SINGLE
+        if single and self.metric == PRODUCT and 1e-9 < rows.largest < 1e12 and 1e-9 < others.largest < 1e12:
+            self.metric = SINGLE_PRODUCT
+        self.single = single and (self.by_products or self.metric == SINGLE_PRODUCT)
         cdef double per_column = 0.06 if self.single else 0.125 if self.by_products else 0.25
         if self.metric in (CANBERRA, CHI_SQUARED, GAPPED_EUCLIDEAN, GAPPED_SQEUCLIDEAN):
             per_column = 1.5
         self.reserve(rows.n, TALLEST_TILE, width, 1.5 + rows.d * per_column)
         self.row_stride = round_up(rows.d, 4)
         self.frame.origin = self.origin = <double*>self.zeros(2 * rows.d + 16, sizeof(double))
-        self.frame.scale = scale_for(max(rows.largest, others.largest)) if self.single else 1
+        self.frame.scale = scale_for(max(rows.largest, others.largest)) if self.single and self.by_products else 1
         self.panels = <double*>self.take(round_up(width, self.panel()) * rows.d, 4 if self.single else 8)
         self.panel_norms = <double*>self.take(self.stride, sizeof(double))
         self.copies = <double*>self.take(self.threads * (self.height + 1) * self.row_stride, sizeof(double))
@@ -92,15 +98,14 @@ cdef class DenseTiles(Tiles):
 
     cdef int hold(self, const Index* ids, Index count) except -1:
         Tiles.hold(self, ids, count)
+        cdef double* norms = self.panel_norms if self.by_products else NULL
         with nogil:
             if self.by_products:  # amid the held rows, so that few pairs are close for their norms
                 central_point(&self.others.view, ids, count, self.origin)
             if self.single:
-                simd.pack32(
-                    &self.others.view, ids, count, self.frame, <float*>self.panels, <float*>self.panel_norms
-                )
+                simd.pack32(&self.others.view, ids, count, self.frame, <float*>self.panels, <float*>norms)
             else:
-                simd.pack64(&self.others.view, ids, count, self.frame, self.panels, self.panel_norms)
+                simd.pack64(&self.others.view, ids, count, self.frame, self.panels, norms)
         return 0
 
     cdef void fill(self, const Index* ids, Index count, int worker, double* out) noexcept nogil:
@@ -113,7 +118,9 @@ cdef class DenseTiles(Tiles):
         cdef Frame doubled = Frame(self.origin, 2 * self.frame.scale)
         cdef Index i
         if not self.by_products:
-            if lie_ready(&self.rows.view, ids, count):
+            if self.single:
+                simd.shift32(&self.rows.view, ids, count, self.frame, <float*>copy, self.row_stride, NULL)
+            elif lie_ready(&self.rows.view, ids, count):
                 tile.rows = self.rows.view.data + ids[0] * self.rows.view.row_stride
                 tile.row_stride = self.rows.view.row_stride // 8
             else:

@@ -64,6 +64,8 @@ cdef class TileScan(Arena):
         self.queries = search.points if self.own else queries
         self.screens = search.measured is not None
         cdef Index room = 4096 if search.points.sparse else 512 if search.points.d < 128 else 256
+        if self.queries.n <= 8 and not search.points.sparse:  # they are packed for one use, so keep them in cache
+            room = min(room, round_up(1 + (1 << 15) // search.points.d, LEAF))
         self.tiles = search.tiles_for(self.queries, min(round_up(search.n, LEAF), room))
         if self.tiles is None:
             self.width = round_up(min(search.n, 1 + VALUES_PER_BLOCK // search.points.d, 1 << 16), LEAF)

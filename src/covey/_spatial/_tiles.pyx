@@ -16,15 +16,20 @@ from covey._simd._dispatch cimport simd
 import numpy as np
 
 
+cdef double WORTH_MIRRORING = 10  # cycles for one distance
+
+
 cdef struct Matrix:
     void* tiles
     void* out
     Index stride, block
+    Index column  # the first that is held
+    Index top, side  # the first row to compute; and rows before `side` are written as columns too
 
 
 cdef void fill_rows(Matrix* job, floating* out, Index task, int worker) noexcept nogil:
-    cdef Index height = (<Tiles>job.tiles).height, width = (<Tiles>job.tiles).n_held
-    cdef Index stride = (<Tiles>job.tiles).stride, first = task * job.block
+    cdef Index height = (<Tiles>job.tiles).height, width = (<Tiles>job.tiles).n_held, column = job.column
+    cdef Index stride = (<Tiles>job.tiles).stride, first = job.top + task * job.block
     cdef Index last = min(first + job.block, (<Tiles>job.tiles).n), count, i, j
     cdef Index[256] ids
     cdef const double* tile
@@ -34,7 +39,10 @@ cdef void fill_rows(Matrix* job, floating* out, Index task, int worker) noexcept
         tile = (<Tiles>job.tiles).compute(ids, count, worker)
         for i in range(count):
             for j in range(width):
-                out[(first + i) * job.stride + j] = <floating>tile[i * stride + j]
+                out[(first + i) * job.stride + column + j] = <floating>tile[i * stride + j]
+        for j in range(width if first < job.side else 0):
+            for i in range(max(0, column + width - first), min(count, job.side - first)):
+                out[(column + j) * job.stride + first + i] = <floating>tile[i * stride + j]
         first += count
 
 
@@ -96,17 +104,21 @@ cdef class Tiles(Arena):
         """Raise whatever went wrong in the tiles computed so far."""
         return 0
 
-    def matrix(self, floating[:, ::1] out):
-        """Fill `out` with all the distances."""
-        cdef Index[::1] everyone = np.arange(out.shape[1], dtype=np.intp)
-        # Long tasks let threads touch different pages of a fresh result.
-        cdef Index block = min(self.n // (4 * self.threads), <Index>(2e7 / (self.width * (self.cost + 0.1)))), first
-        cdef Matrix job = Matrix(<void*>self, NULL, out.shape[1], round_up(block + 1, self.height))
+    def matrix(self, floating[:, ::1] out, bint symmetric=False):
+        """Fill `out` with all the distances. If `symmetric`, the second set is the first rows of the first."""
+        cdef Index side = out.shape[1], first
+        cdef Index[::1] everyone = np.arange(side, dtype=np.intp)
+        cdef bint mirrored = symmetric and self.cost > WORTH_MIRRORING
+        cdef Index width = min(self.width, round_up(max(self.n // 10, 64), 32)) if mirrored else self.width
+        cdef Index longest = <Index>(2e7 / (width * (self.cost + 0.1)))
+        cdef Matrix job = Matrix(<void*>self, &out[0, 0], side, 0, 0, 0, side if mirrored else 0)
         cdef Task task = fill_singles if floating is float else fill_doubles
-        for first in range(0, out.shape[1], self.width):
-            self.hold(&everyone[first], min(self.width, out.shape[1] - first))
-            job.out = &out[0, first]
-            parallel(task, &job, ceil_div(self.n, job.block), self.threads)
+        for first in range(0, side, width):
+            self.hold(&everyone[first], min(width, side - first))
+            job.column, job.top = first, first if mirrored else 0
+            # Long tasks let threads touch different pages of a fresh result.
+            job.block = round_up(1 + min((self.n - job.top) // (4 * self.threads), longest), self.height)
+            parallel(task, &job, ceil_div(self.n - job.top, job.block), self.threads)
             self.check()
 
     def weighted_sums(self, const double[::1] weights, ids=None):

@@ -17,12 +17,12 @@ from covey._spatial._search import Search
 from covey._spatial._sparse_tiles import SparseTiles
 from covey._spatial._table_search import TableSearch
 from covey._spatial._tile_search import TileSearch
-from covey._spatial._tiles import Tiles
+from covey._spatial._tiles import RATIOS, Tiles
 from covey._spatial._tree_search import TreeSearch
 from covey._spatial._within import count_within, rows_within
 from covey._spatial.axes import best_projection
 from covey._spatial.metrics import NARROW, Metric, Params, Space, space_for, without_gaps
-from covey._spatial.tiles import callable_matrix, callable_tiles, tiles_between
+from covey._spatial.tiles import callable_matrix, callable_tiles, ratio_tiles, sizes_of, tiles_between
 
 _WIDEST_TREE = 1 << 16  # columns; beyond it a float32 sum says too little
 _COST_OF_A_TREE = 60  # in cycles for each value of the rows
@@ -196,10 +196,13 @@ class NeighbourIndex:
         copies = find_copies(points)
         metric = "sqeuclidean" if squares else space.metric
         by_column = cache(lambda: SparseTiles.holding(points, copies.distinct, metric))
+        sizes = cache(lambda: sizes_of(points))
 
         def tiles(queries: Rows, width: int) -> Tiles:
             if points.sparse and not space.params and queries.n < min(_FEWEST_FOR_BLOCKS, points.n):
                 return by_column().for_rows(queries)
+            if metric in RATIOS and not space.params:
+                return ratio_tiles(queries, points, metric, width, sizes())
             return tiles_between(queries, points, metric, space.params, width)
 
         return TileSearch(points, copies, tiles, "euclidean" if squares else None, 1, None)

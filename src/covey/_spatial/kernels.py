@@ -31,6 +31,7 @@ class Kernel(NamedTuple):
     coef0: float = 0.0
     degree: int = 0
     rounding: tuple[float, float] | None = None  # (a, b) gives (value - a) * b, to the nearest float32
+    single: bool = False  # whether products may be summed in float32
 
     @property
     def metric(self) -> str:
@@ -42,11 +43,11 @@ class Kernel(NamedTuple):
             return KernelTiles(TableTiles(rows, width), self)
         if rows.sparse:
             return KernelTiles(SparseTiles(rows, others, self.metric, width), self)
-        return KernelTiles(DenseTiles(rows, others, self.metric, width, False), self)
+        return KernelTiles(DenseTiles(rows, others, self.metric, width, self.single), self)
 
-    def fill(self, rows: Rows, others: Rows, out: Floats) -> None:
+    def fill(self, rows: Rows, others: Rows, out: Floats, symmetric: bool = False) -> None:
         if not _are_few(rows, others):
-            self.tiles(rows, others, min(others.n, 4096 if rows.sparse or rows.d <= 64 else 520)).matrix(out)
+            self.tiles(rows, others, min(others.n, 4096 if rows.sparse or rows.d <= 64 else 520)).matrix(out, symmetric)
             return
         self.tiles(others, rows, rows.n).matrix(flipped := np.empty((others.n, rows.n)))
         out[:] = flipped.T
@@ -93,6 +94,7 @@ class NamedKernel(NamedTuple):
     degree: float = 1
     coef0: float = 0.0
     params: dict[str, Any] | None = None
+    single: bool = False  # as in `Kernel`
 
     def prepared(self, rows: Rows, like: Rows | None = None) -> Rows:
         """Return checked rows as the other methods take them, and as sparse as those that they are `like`."""
@@ -108,16 +110,17 @@ class NamedKernel(NamedTuple):
             raise error(f"The kernel {self.name!r} needs dense X with no negative value.")
         return rows
 
-    def fill(self, rows: Rows, others: Rows, out: Floats) -> None:
+    def fill(self, rows: Rows, others: Rows, out: Floats, symmetric: bool = False) -> None:
+        """If `symmetric`, the others are the first of the rows."""
         if callable(self.name):
             self._call(rows, others, out)
             return
         whole = self.degree == int(self.degree)
         name = "linear" if self.name == "cosine" else self.name.removesuffix("nomial")
-        kernel = Kernel(name, self.gamma, self.coef0, int(self.degree) if whole else 1)
+        kernel = Kernel(name, self.gamma, self.coef0, int(self.degree) if whole else 1, single=self.single)
         if name == "additive_chi2":
             kernel = Kernel(name, -1, 0, 1)
-        kernel.fill(rows, others, out)
+        kernel.fill(rows, others, out, symmetric)
         if name == "poly" and not whole:
             with np.errstate(invalid="ignore"):  # the caller refuses NaN
                 np.power(out, self.degree, out=out)
@@ -136,8 +139,12 @@ class NamedKernel(NamedTuple):
         else:
             out[:] = values.reshape(out.shape)
 
+    def fill_strip(self, rows: Rows, first: int, out: Floats) -> None:
+        """Write some columns of the kernel among the rows, from the diagonal down."""
+        self.fill(rows.between(first, rows.n), rows.between(first, first + out.shape[1]), out, symmetric=True)
+
     def among(self, rows: Rows) -> Floats:
-        self.fill(rows, rows, matrix := np.empty((rows.n, rows.n)))
+        self.fill_strip(rows, 0, matrix := np.empty((rows.n, rows.n)))
         return matrix
 
     def times(self, rows: Rows, others: Rows, right: Floats) -> Floats:

@@ -22,7 +22,7 @@ _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "mat
 _TREE_ALIASES = {"p": "minkowski", "infinity": "chebyshev"}
 POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 BOOLEAN_METRICS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule")
-_OTHERS = ("braycurtis", "correlation", "cosine", "haversine", "mahalanobis", "minkowski", "seuclidean")
+_OTHERS = ("correlation", "cosine", "haversine", "mahalanobis", "minkowski", "seuclidean")
 METRICS = tuple(
     sorted({*DENSE_METRICS, *_ALIASES, *BOOLEAN_METRICS, *_OTHERS} - {"nan_sqeuclidean", "product", "chi2"})
 )

@@ -10,7 +10,9 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats, Indices
 from covey._core.validation import check_squares
+from covey._spatial._copies import find_copies
 from covey._spatial._dense_tiles import DENSE_METRICS, DenseTiles
+from covey._spatial._kernel_tiles import TableTiles
 from covey._spatial._sparse_tiles import SparseTiles
 from covey._spatial._tiles import RATIOS, ArcTiles, CosineTiles, FunctionTiles, RatioTiles, Tiles
 from covey._spatial.metrics import Params, check_sparse_metric, space_for, with_estimates
@@ -27,8 +29,8 @@ def tiles_among(rows: Rows, metric: str, params: Params, width: int, *, single: 
         check_squares(rows, floor=True)
     space = space_for(rows, metric, with_estimates(rows, metric, params)).for_tiles()
     rows = space.embed(rows)
-    if metric == "braycurtis" and rows.matrix.min() < 0:  # SciPy's form, which differs from that of the trees
-        return _scipy_tiles(rows, rows, metric, params, width, halve=True)
+    if metric == "braycurtis" and not params and rows.matrix.min() < 0:  # SciPy's form differs from that of the trees
+        return DenseTiles(rows, rows, metric, width, False)
     return tiles_between(
         rows, rows, space.metric, space.params, width, single=single and rows.dtype == np.float32, halve=True
     )
@@ -42,7 +44,7 @@ def tiles_between(
     With `single`, they need only be good to float32's precision.
     """
     if metric in RATIOS and not params:
-        return _ratio_tiles(rows, others, metric, width)
+        return ratio_tiles(rows, others, metric, width, sizes_of(others))
     if params or metric not in (*DENSE_METRICS, "cosine", "haversine"):
         return _scipy_tiles(rows, others, metric, params, width, halve)
     if rows.sparse:
@@ -54,11 +56,26 @@ def tiles_between(
     return DenseTiles(rows, others, metric, width, single)
 
 
-def _ratio_tiles(rows: Rows, others: Rows, metric: str, width: int) -> Tiles:
+def ratio_tiles(rows: Rows, others: Rows, metric: str, width: int, their_sizes: Floats) -> Tiles:
+    """Like `tiles_between`, for one of `RATIOS`, given the `sizes_of` the others."""
     # Between zeros and ones, squares are quicker than gaps, and good enough to be rounded to the count.
     gaps = DenseTiles(rows, others, "manhattan" if metric == "braycurtis" else "sqeuclidean", width, rows.d <= 256)
-    ours, theirs = (np.abs(side.matrix, order="C").sum(axis=1, dtype=np.float64) for side in (rows, others))
-    return RatioTiles(gaps, metric, ours, theirs, rows.d)
+    return RatioTiles(gaps, metric, sizes_of(rows), their_sizes, rows.d)
+
+
+def sizes_of(rows: Rows) -> Floats:
+    return np.abs(rows.matrix, order="C").sum(axis=1, dtype=np.float64)
+
+
+def computed_once(tiles: Tiles, rows: Rows) -> Tiles:
+    """Return tiles among `rows` for a caller that holds them all. If they are wide, each pair is computed once.
+
+    Mirrored distances round differently, which would part the ties of repeated rows.
+    """
+    if rows.sparse or rows.d < 128 or rows.n > 8 * rows.d or find_copies(rows).firsts is not None:
+        return tiles
+    tiles.matrix(matrix := np.empty((rows.n, rows.n)), True)
+    return TableTiles(Rows(matrix, False), rows.n)
 
 
 def _scipy_tiles(rows: Rows, others: Rows, metric: str, params: Params, width: int, halve: bool) -> Tiles:

@@ -28,6 +28,7 @@ from covey._spatial._copies import find_copies
 from covey._spatial._dense_tiles import DenseTiles
 from covey._spatial.centres import checked_centres, nearest_centres
 from covey._spatial.index import NeighbourIndex
+from covey._spatial.tiles import computed_once
 from covey.cluster._balls import Balls, kth_least
 
 _SETTLED = 1e-3  # a step, as a share of the bandwidth
@@ -177,7 +178,7 @@ def _bandwidth(rows: Rows, quantile: float) -> float:
     k = max(1, int(rows.n * quantile))
     if k <= min(_MOST_FOR_A_SEARCH, rows.n // 50):
         return NeighbourIndex(rows.matrix, "euclidean", {}, rows).nearest(None, k)[0][:, -1].mean()
-    return np.sqrt(kth_least(DenseTiles(rows, rows, "sqeuclidean", rows.n, False), k)).mean()
+    return np.sqrt(kth_least(computed_once(DenseTiles(rows, rows, "sqeuclidean", rows.n, False), rows), k)).mean()
 
 
 @public

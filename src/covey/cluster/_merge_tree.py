@@ -81,7 +81,7 @@ def _square_matrix(rows: Rows, metric: str) -> Floats:
     if metric == "euclidean" and rows.d <= _WIDEST_FOR_SCIPY:  # its rounding decides ties in decimal data
         return squareform(pdist(rows.matrix.astype(np.float64)))
     matrix = np.empty((rows.n, rows.n))
-    _tiles(rows, metric, {}).matrix(matrix)
+    _tiles(rows, metric, {}).matrix(matrix, metric != "precomputed")
     return matrix
 
 

@@ -17,6 +17,11 @@ import numpy as np
 from covey._spatial._dense_tiles import DenseTiles
 
 cdef Index QUERIES_PER_TASK = 64
+cdef Index FEWEST_TO_SCREEN = 48  # columns
+cdef double SLACK = 1 + 2.0 ** -8  # twice the relative error of a float32 tile
+
+cdef enum:
+    HELD = 512
 
 
 cdef class Centroids(Clusters):
@@ -53,16 +58,18 @@ cdef class Centroids(Clusters):
 
 @cython.final
 cdef class CentroidsInTiles(Centroids):
-    """Finds the nearest by brute force."""
+    """Finds the nearest by brute force. Wide centroids are screened in float32."""
 
     cdef Tiles tiles
+    cdef bint screens
     cdef object live
     cdef double* inverses  # of the held clusters' sizes
     cdef Index* lanes  # by cluster; its place among the held ones, if it is held
 
     def __init__(self, centres, sizes):
         Centroids.__init__(self, centres, sizes)
-        self.tiles = DenseTiles(self.rows, self.rows, "sqeuclidean", min(self.n, 512), False)
+        self.screens = self.rows.d >= FEWEST_TO_SCREEN
+        self.tiles = DenseTiles(self.rows, self.rows, "sqeuclidean", min(self.n, HELD), self.screens)
         self.live = np.arange(self.n, dtype=np.int32)
         self.inverses = <double*>self.take(self.tiles.width, sizeof(double))
         self.lanes = <Index*>self.zeros(self.n, sizeof(Index))
@@ -95,9 +102,29 @@ cdef class CentroidsInTiles(Centroids):
             if lane < self.tiles.n_held and self.tiles.held[lane] == ids[i]:
                 squares[lane] = NAN
             pick = simd.least_ratio(squares, self.inverses, 1 / self.sizes[ids[i]], self.tiles.n_held)
+            if self.screens and pick.value <= self.costs[ids[i]] * SLACK:
+                pick = self.measure_least(ids[i], squares, min(pick.value, self.costs[ids[i]]) * SLACK)
             if pick.value < self.costs[ids[i]]:
                 self.costs[ids[i]], self.nearest[ids[i]] = pick.value, <int32_t>self.tiles.held[pick.place]
             squares += self.tiles.stride
+
+    cdef Pick measure_least(self, Index cluster, const double* screened, double limit) noexcept nogil:
+        """The cheapest, by direct differences, of the held clusters whose screened costs are within the limit."""
+        cdef Index[HELD] lanes, ids
+        cdef double[HELD] squares
+        cdef Index count = 0, i
+        cdef double inverse = 1 / self.sizes[cluster], cost
+        cdef Pick best = Pick(INFINITY, 0, 0)
+        ids[0] = 0
+        for i in range(self.tiles.n_held):
+            if screened[i] <= limit * (inverse + self.inverses[i]):
+                lanes[count], ids[count], count = i, self.tiles.held[i], count + 1
+        simd.pair_distances(&self.rows.view, ids, &self.centres[cluster, 0], NULL, count, squares)
+        for i in range(count):
+            cost = squares[i] / (inverse + self.inverses[lanes[i]])
+            if cost < best.value:
+                best.value, best.place = cost, lanes[i]
+        return best
 
 
 cdef void scan_tile(void* clusters, Index task, int worker) noexcept nogil:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ Count = int | Callable[[Floats], int]  # of the axes to keep, or a function of a
 
 _RESIDUAL = 1e-12
 _WIDEST_SPAN = 1e7  # of the eigenvalues of products, beyond which the least has under nine digits
-_WORTH_SINGLE = 2e9  # multiplications
+_WORTH_SINGLE = 1e8  # multiplications
 _SINGLE_ERROR = 2.2e-7  # the typical share that a float32 sum of 256 terms is off
 
 
@@ -31,9 +32,8 @@ class Axes(NamedTuple):
 
 def exact_axes(data: Centred, count: Count, *, by_squares: bool) -> Axes:
     """Return the leading axes. `by_squares` allows the errors of a covariance matrix in the least of them."""
-    side = min(data.n, data.d)
-    if data.rows.sparse and isinstance(count, int) and not is_small(side, count):
-        axes = None if by_squares or _gram_is_cheaper(data) else _by_products(data, count)
+    if not by_squares and isinstance(count, int) and count and not is_small(min(data.n, data.d), count):
+        axes = (_sparse_by_products if data.rows.sparse else _dense_by_products)(data, count)
         if axes:
             return axes
     wide = data.wide
@@ -47,12 +47,6 @@ def exact_axes(data: Centred, count: Count, *, by_squares: bool) -> Axes:
         if not wide and _has_unequal_units(gram):
             return _of_root(root_of(gram), count)
     return _from_left(data, axes) if wide else axes
-
-
-def _gram_is_cheaper(data: Centred) -> bool:
-    """Than fifty products with sparse rows, by rough times in nanoseconds."""
-    stored, long, short = data.n * data.rows.width, max(data.n, data.d), min(data.n, data.d)
-    return 3 * stored**2 / long + 0.1 * short**3 < 50 * (2 * stored + 20 * long)
 
 
 def _cut(squares: Floats, vectors: Floats, count: Count) -> Axes:
@@ -153,17 +147,26 @@ def _beyond(known: Floats, block: Floats) -> Floats:
     return np.linalg.qr((block - block @ known.T @ known).T)[0].T
 
 
-def _by_products(data: Centred, k: int) -> Axes | None:
-    """Find the axes of sparse rows without forming their products, on the shorter side."""
-    wide, side = data.wide, data.n if data.wide else data.d
-    inner, outer = (data.transposed_times, data.times) if wide else (data.times, data.transposed_times)
-    found = _leading(
-        lambda right: outer(inner(right)), side, k, _RESIDUAL, most_rows=4000 + 4 * side, least=k if k <= 2 else 4
-    )
-    if not found.converged:
+def _by_products(data: Centred, k: int, of_rows: bool, tol: float, most_rows: int, least: int = 4) -> Axes | None:
+    """Find the eigenpairs of the products among the rows or the columns, without forming those."""
+    times, side = partial(data.gram_times, of_rows=of_rows), data.n if of_rows else data.d
+    values, vectors, converged = _leading(times, side, k, tol, most_rows, least)
+    return Axes(np.maximum(values, 0), vectors, max(data.total - values.sum(), 0)) if converged else None
+
+
+def _sparse_by_products(data: Centred, k: int) -> Axes | None:
+    if data.steps_for_gram() < 50:
         return None
-    axes = Axes(np.maximum(found.values, 0), found.vectors, max(data.total - found.values.sum(), 0))
-    return _from_left(data, axes) if wide else axes
+    axes = _by_products(data, k, data.wide, _RESIDUAL, 4000 + 4 * min(data.n, data.d), least=k if k <= 2 else 4)
+    return _from_left(data, axes) if axes and data.wide else axes
+
+
+def _dense_by_products(data: Centred, k: int) -> Axes | None:
+    """It is given up once it seems to cost more than forming the products."""
+    if (steps := int(data.steps_for_gram())) < 10 + k:
+        return None
+    axes = _by_products(data, k, False, 1e-8 if data.rows.dtype == np.float32 else _RESIDUAL, 4 * steps)
+    return axes if axes and _keeps_digits(axes, data) else None
 
 
 def sketched_axes(data: Centred, k: int, size: int, steps: int, stream: RandomState) -> Axes:
@@ -173,9 +176,9 @@ def sketched_axes(data: Centred, k: int, size: int, steps: int, stream: RandomSt
     start, found = random_start(stream, side, size), None
     if side < 4 * steps * size:  # then forming the products costs less than the steps
         gram = Rows(data.gram(of_rows=wide), False)
-        found = sketched_svd(inner, outer, start, k, steps, lambda right: multiply(gram, right))
+        found = sketched_svd(inner, outer, lambda right: multiply(gram, right), start, k, steps)
     if found is None or found.values[-1] ** 2 * _WIDEST_SPAN < found.values[0] ** 2:
-        found = sketched_svd(inner, outer, start, k, steps)
+        found = sketched_svd(inner, outer, partial(data.gram_times, of_rows=wide), start, k, steps)
     left, values, right = found
     scores, vectors = (right, left) if wide else (left, right)
     return Axes(values**2, vectors.T, max(data.total - float(values @ values), 0), scores * values)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -34,13 +34,21 @@ from covey._core.validation import check_pairwise, check_rows
 from covey._linalg._lapack import factorise_in_place, solve_with_factor
 from covey._linalg._products import multiply
 from covey._linalg.centred import Centred, centred_product, double_centred
-from covey._linalg.eigen import Eigenpairs, dense_eigenpairs, factorising, low_rank_eigenpairs, with_largest_positive
+from covey._linalg.eigen import (
+    Eigenpairs,
+    dense_eigenpairs,
+    factorising,
+    is_small,
+    low_rank_eigenpairs,
+    with_largest_positive,
+)
 from covey._linalg.sketch import power_steps, random_start, sketched_svd
 from covey._linalg.symmetric import Computed, Stored, Symmetric
 from covey._spatial.kernels import NamedKernel
 from covey.decomposition._axes import completed, exact_axes
 
 _MOST_FOR_LOW_RANK = 5  # columns
+_FEWEST_FOR_SINGLE = 100  # columns
 
 
 @public
@@ -185,7 +193,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             if self._suits_columns(rows):
                 self._fit_columns(rows)
             else:
-                self._fit_matrix(self._matrix_of(rows), rows.dtype)
+                self._fit_kernel(rows)
             self._fit_inverse(rows)
         self.X_fit_ = rows.numbers.copy() if self.copy_X or rows.sparse else rows.numbers
         task.end(dict)
@@ -210,22 +218,37 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _kernel(self) -> NamedKernel:
         return NamedKernel(self.kernel, self.gamma_, self.degree, self.coef0, self.kernel_params)
 
-    def _matrix_of(self, rows: Rows) -> Symmetric:
+    def _fit_kernel(self, rows: Rows) -> None:
+        """Try float32 products where they may do, and keep the result if no component is faint enough to suffer."""
+        few = self.n_components is not None and not is_small(rows.n, self.n_components)
+        single = few and self.eigen_solver != "randomized" and self._may_be_single(rows)
+        self._fit_matrix(self._matrix_of(rows, single), rows.dtype)
+        if single and self._has_faint_components():
+            self._fit_matrix(self._matrix_of(rows, False), rows.dtype)
+
+    def _may_be_single(self, rows: Rows) -> bool:
+        """Distances are taken about a point amid the rows, but plain products need the rows to lie about zero."""
+        if rows.dtype != np.float32 or rows.sparse or rows.d < _FEWEST_FOR_SINGLE:
+            return False
+        if self.kernel != "poly" or not 1e-9 < rows.largest < 1e12:
+            return self.kernel == "rbf"
+        data = Centred(rows)
+        return self.degree in (1, 2, 3, 4) and rows.n * (data.mean**2).sum() <= 4 * data.total
+
+    def _has_faint_components(self) -> bool:
+        return not len(self.eigenvalues_) or self.eigenvalues_[-1] <= 1e-3 * self.eigenvalues_[0]
+
+    def _matrix_of(self, rows: Rows, single: bool) -> Symmetric:
         if self.kernel == "precomputed":
             check_pairwise(rows, "kernel values")
             return Stored(rows.matrix.toarray() if rows.sparse else rows.matrix)
-        kernel = self._kernel
+        kernel = self._kernel._replace(single=single)
         if callable(self.kernel):
             require_memory(32 * rows.n**2, f"A callable kernel on {rows.n:,} rows", "A named one needs no matrix.")
             return Stored(kernel.among(rows))
-        points = kernel.prepared(rows.in_row_order())
-
-        def fill(first: int, out: Floats) -> None:
-            kernel.fill(points.between(first, points.n), points.between(first, first + out.shape[1]), out)
-
         if self.eigen_solver != "randomized":
             Symmetric.require_room(rows.n, self.n_components or rows.n)
-        return Computed(rows.n, fill)
+        return Computed(rows.n, partial(kernel.fill_strip, kernel.prepared(rows.in_row_order())))
 
     def _fit_matrix(self, matrix: Symmetric, dtype: np.dtype[Any]) -> None:
         k = min(self.n_components or matrix.n, matrix.n)
@@ -248,7 +271,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _sketch(self, matrix: Symmetric, k: int) -> Eigenpairs:
         with random_stream(self.random_state) as stream:
             start, times = random_start(stream, matrix.n, k + 10), matrix.centred_times
-        left, values, right = sketched_svd(times, times, start, k, power_steps(self.iterated_power, k, matrix.n))
+        steps = power_steps(self.iterated_power, k, matrix.n)
+        left, values, right = sketched_svd(times, times, lambda block: times(times(block)), start, k, steps)
         values = values * np.sign(np.einsum("ij,ij->j", left, right))
         order = np.argsort(-values, kind="stable")
         return Eigenpairs(values[order], left.T[order])
@@ -335,6 +359,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         points = self._derived[fitted]
         if rows.d != points.d:
             raise ValueError(f"X has {rows.d} columns, but the fit gave {fitted} {points.d}.")
+        if fitted == "X_fit_" and rows.dtype == np.float32 and rows.n >= 64 and not self._has_faint_components():
+            kernel = kernel._replace(single=self._may_be_single(points))
         return kernel.times(kernel.prepared(rows, like=points), points, right)
 
     @property

@@ -79,6 +79,12 @@ class _SpreadCentred(Centred):
     def transposed_times(self, right: Floats) -> Floats:
         return self._root.T @ right
 
+    def gram_times(self, right: Floats, of_rows: bool) -> Floats:
+        return self.transposed_times(self.times(right))
+
+    def steps_for_gram(self) -> float:
+        return 0
+
 
 def _triangle(block: Block, mean: Floats) -> Floats:
     return triangle_about(block.matrix, mean)

@@ -44,8 +44,8 @@ def distance_matrix(rows: Rows, metric: Metric, params: Params | None) -> Floats
     if not isinstance(metric, str):
         matrix = callable_matrix(rows.numbers, np.arange(rows.n), metric, params or {})
     else:
-        matrix = np.empty((rows.n, rows.n))
-        distance_tiles(rows, metric, params, min(rows.n, 4096 if rows.sparse or rows.d <= 64 else 512)).matrix(matrix)
+        tiles = distance_tiles(rows, metric, params, min(rows.n, 4096 if rows.sparse or rows.d <= 64 else 512))
+        tiles.matrix(matrix := np.empty((rows.n, rows.n)), metric != "precomputed")
     if metric != "precomputed":
         np.fill_diagonal(matrix, 0)
     return check_rows(matrix, name="The matrix of distances").matrix

@@ -4,6 +4,7 @@ from covey._core.arrays import Data
 from covey._core.base import public
 from covey._core.params import ARRAY_LIKE, check_params, integer
 from covey._spatial.metrics import Metric
+from covey._spatial.tiles import computed_once
 from covey.manifold._distances import METRIC, check_rows_for, distance_tiles
 from covey.manifold._ranks import excess_ranks
 from covey.neighbors import NearestNeighbors
@@ -40,5 +41,8 @@ def trustworthiness(X: Data, X_embedded: Data, *, n_neighbors: int = 5, metric: 
     search = NearestNeighbors(n_neighbors=k).fit(X_embedded)
     if search.n_samples_fit_ != rows.n:
         raise ValueError(f"X has {rows.n} rows, but X_embedded has {search.n_samples_fit_}.")
-    excess = excess_ranks(distance_tiles(rows, metric, None, rows.n), search.kneighbors(return_distance=False))
+    tiles = distance_tiles(rows, metric, None, rows.n)
+    if isinstance(metric, str) and metric != "precomputed":
+        tiles = computed_once(tiles, rows)
+    excess = excess_ranks(tiles, search.kneighbors(return_distance=False))
     return 1 - 2 * int(excess.sum()) / (rows.n * k * (2 * rows.n - 3 * k - 1))

@@ -27,8 +27,12 @@ def block_rows(n, d):
 
 
 cdef Index longest_block(Tiles tiles) noexcept:
-    """Less than the tiles' width where distances are so dear that a task would keep Ctrl-C waiting."""
-    return min(tiles.width, 16 * max(1, <Index>sqrt(2e6 / (tiles.cost + 1))))
+    """Less than the tiles' width where distances are so dear that a task would keep Ctrl-C waiting.
+
+    Few such rows are cut up too, as a block meets each of its own pairs twice.
+    """
+    cdef Index sixteens = <Index>sqrt(2e6 / (tiles.cost + 1))
+    return min(tiles.width, 16 * max(1, min(sixteens, 1 + tiles.n // 48) if tiles.cost > 200 else sixteens))
 
 
 cdef struct Block:

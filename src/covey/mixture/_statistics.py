@@ -110,9 +110,11 @@ class Sample:
         if self.kind == "tied":
             covariances = scatters.sum(axis=0) / guarded.sum()
         else:
-            covariances = scatters
-            gaps = drift * np.sqrt(counts)[:, None]
-            covariances += gaps[:, :, None] * gaps[:, None] if self.kind == "full" else gaps**2
+            covariances, gaps = scatters, drift * np.sqrt(counts)[:, None]
+            if self.kind != "full":
+                covariances += gaps**2
+            elif (gaps**2 > _NEGLIGIBLE * covariances.diagonal(0, 1, 2)).any():
+                covariances += gaps[:, :, None] * gaps[:, None]
             np.divide(covariances.T, guarded, out=covariances.T)
         variances = np.einsum("...ii->...i", covariances) if self.kind in MATRICES else covariances
         variances += self.reg_covar

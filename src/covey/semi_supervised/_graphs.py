@@ -109,7 +109,7 @@ def gaussian_graph(kernel: NamedKernel, rows: Rows, classes: Indices, alpha: flo
     """For the kernel among prepared rows. Half of a large one is held, or less if memory is short."""
 
     def fill(first: int, strip: Floats) -> None:
-        kernel.fill(rows.between(first, rows.n), rows.between(first, first + strip.shape[1]), strip)
+        kernel.fill_strip(rows, first, strip)
         np.fill_diagonal(strip[: strip.shape[1]], 0 if alpha else 1)
 
     times: Times
