@@ -51,6 +51,7 @@ FITS = [
     (manifold.Isomap(n_neighbors=10), 15_000, 8),
     (manifold.LocallyLinearEmbedding(), 300_000, 2),
     (manifold.LocallyLinearEmbedding(n_neighbors=12, method="ltsa"), 300_000, 2),
+    (manifold.LocallyLinearEmbedding(n_neighbors=12, method="modified"), 300_000, 2),
     (manifold.LocallyLinearEmbedding(n_neighbors=12), 10_000, 8),
     (manifold.ClassicalMDS(metric="manhattan"), 15_000, 8),
     (manifold.SpectralEmbedding(), 15_000, 8),

@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
-from covey._linalg.eigen import eigenpairs_near_zero, leading_eigenpairs
+from covey._linalg.eigen import leading_eigenpairs
+from covey._linalg.inverse import eigenpairs_near_zero
 from covey.cluster import SpectralClustering, spectral_clustering
 from covey.manifold import SpectralEmbedding, spectral_embedding
 from covey.neighbors import kneighbors_graph

@@ -10,14 +10,11 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
-from scipy.sparse import csc_array, eye, issparse
-from scipy.sparse.linalg import splu
 
-from covey._core.arrays import Data, Floats
+from covey._core.arrays import Floats
 from covey._core.detached import Result, detached
 from covey._core.threads import one_blas_thread
-from covey._linalg._lapack import factorise_in_place, greatest_eigenpairs, pivoted_root, solve_with_factor
+from covey._linalg._lapack import greatest_eigenpairs, pivoted_root
 from covey._linalg.sketch import orthonormal
 
 Product = Callable[[Floats], Floats]  # of the matrix with each row of a block
@@ -25,7 +22,6 @@ Product = Callable[[Floats], Floats]  # of the matrix with each row of a block
 _ROUNDING = 2.0**-48
 _MOST_FOR_LAPACK = 200  # rows
 _MOST_FOR_ONE_THREAD = 600
-_MOST_INVERTED_STEPS = 300
 
 
 class Eigenpairs(NamedTuple):
@@ -220,31 +216,3 @@ def _seems_hopeless(errors: dict[int, float], most_steps: int) -> bool:
         return last >= most_steps
     rate = (errors[middle] - min(errors[step] for step in steps[-3:])) / (last - middle)
     return bool(2 * rate * (most_steps - last) < errors[last])
-
-
-def eigenpairs_near_zero(matrix: Data, k: int, *, shift: float, tol: float, known: Floats | None = None) -> Eigenpairs:
-    """Return the `k` eigenpairs nearest to `-shift`, nearest first, by factorising. A dense matrix is overwritten."""
-    n, size = matrix.shape[0], k + 2
-
-    def search() -> Eigenpairs:  # SciPy frees a sparse factorisation only on the thread that made it
-        solve, most = _solver(matrix, shift), _MOST_INVERTED_STEPS * size
-        return leading_eigenpairs(solve, n, k, tol=tol, most_rows=most, size=size, known=known, by_magnitude=True)
-
-    found = factorising(n, search)
-    return found._replace(values=1 / found.values - shift)
-
-
-def _solver(matrix: Data, shift: float) -> Product:
-    n = matrix.shape[0]
-    if issparse(matrix):
-        shifted = csc_array(matrix + shift * eye(n))
-        shifted.indices, shifted.indptr = shifted.indices.astype(np.int32), shifted.indptr.astype(np.int32)
-        factors = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0.01, options={"SymmetricMode": True})
-        return lambda block: factors.solve(block.T).T
-    matrix, diagonal = np.ascontiguousarray(matrix), matrix.diagonal() + shift
-    np.fill_diagonal(matrix, diagonal)
-    if factorise_in_place(matrix.T):
-        return lambda block: solve_with_factor(matrix.T, block.T).T
-    whole = np.tril(matrix, -1)  # it is not definite; this triangle is as it was
-    pivoted = scipy.linalg.lu_factor(whole + whole.T + np.diag(diagonal), overwrite_a=True, check_finite=False)
-    return lambda block: scipy.linalg.lu_solve(pivoted, block.T, check_finite=False).T

@@ -83,11 +83,11 @@ cdef class Nearest(Collector):
         cdef int32_t* points = self.points + slot * self.room
         cdef Index k = self.k, kept, i
         settle(distances, points, count, k - 1, k, self.rows)
-        if self.gauge is None and self.ties_lose and 0 < distances[k - 1] < INFINITY:
-            self.limits[slot] = value_within(self.form, nextafter(distances[k - 1], 0))  # counts tie by the thousand
-            return k
         if self.gauge is None:
-            self.limits[slot] = min(self.limits[slot], value_beyond(self.form, distances[k - 1]))
+            if self.ties_lose and 0 < distances[k - 1] < INFINITY:  # counts tie by the thousand
+                self.limits[slot] = value_within(self.form, nextafter(distances[k - 1], 0))
+            else:
+                self.limits[slot] = min(self.limits[slot], value_beyond(self.form, distances[k - 1]))
             return k
         self.limits[slot] = min(self.limits[slot], widened(self.gauge.doubts[slot], distances[k - 1]) * (1 + 1e-12))
         kept = k + simd.split_below(distances + k, points + k, count - k, self.beyond(slot, distances[k - 1]) + DBL_MIN)

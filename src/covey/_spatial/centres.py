@@ -40,10 +40,14 @@ def distances_to_centres(rows: Rows, centres: Floats, dtype: np.dtype) -> Floats
     return out
 
 
+def check_centres_shape(shape: tuple[int, ...], rows: Rows, name: str) -> None:
+    if len(shape) != 2 or shape[1] != rows.d or not shape[0]:
+        raise ValueError(f"{name} has shape {shape}, but X has {rows.d} columns.")
+
+
 def checked_centres(centres: Data, rows: Rows, name: str) -> Floats:
     """Return centres that users gave, or may have replaced, in the form to search for `rows`."""
-    if len(np.shape(centres)) != 2 or np.shape(centres)[1] != rows.d or not np.shape(centres)[0]:
-        raise ValueError(f"{name} has shape {np.shape(centres)}, but X has {rows.d} columns.")
+    check_centres_shape(np.shape(centres), rows, name)
     given = check_rows(centres, name=name)
     check_squares(given, name=name)
     check_squares(rows)

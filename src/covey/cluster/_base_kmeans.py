@@ -24,7 +24,7 @@ from covey._core.random import Seed
 from covey._core.validation import check_rows, check_squares, check_weights
 from covey._linalg._moments import column_variances
 from covey._spatial._centres import CentreSearch
-from covey._spatial.centres import centre_search, distances_to_centres
+from covey._spatial.centres import centre_search, check_centres_shape, distances_to_centres
 from covey.cluster._seeding import Init, check_trainable
 
 _COPIES_OF_CENTRES = 5  # in float64, at the height of a fit
@@ -89,8 +89,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     def _centres(self, rows: Rows) -> Floats:
         """Return `cluster_centers_`, which users may have replaced, in the form to search for `rows`."""
         centres = np.asarray(self.cluster_centers_)
-        if centres.ndim != 2 or centres.shape[1] != rows.d or not len(centres):
-            raise ValueError(f"cluster_centers_ has shape {centres.shape}, but X has {rows.d} columns.")
+        check_centres_shape(centres.shape, rows, "cluster_centers_")
         return np.ascontiguousarray(centres, "f4" if rows.sparse and centres.dtype == "f4" else "f8")
 
     def _label(self, rows: Rows, centres: Floats) -> tuple[Labels, CentreSearch]:

@@ -255,8 +255,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         found = self._sketch(matrix, k) if self.eigen_solver == "randomized" else self._solve(matrix, k)
         given_roughly = self.kernel == "precomputed" and dtype == np.float32
         values, vectors = self._keep(_tidied(found, matrix.noise, given_roughly), dtype)
-        weights = vectors * _inverse_roots(values)
-        self._origin, self._weights = None, weights - weights.mean(axis=0)
+        self._origin, self._weights = None, vectors * _inverse_roots(values)
+        self._weights -= self._weights.mean(axis=0)
         self._offset = -np.einsum("i,ij->j", matrix.means, self._weights)
 
     def _solve(self, matrix: Symmetric, k: int) -> Eigenpairs:

@@ -29,7 +29,7 @@ def tangent_form(grams: Floats, neighbours: Indices, dimensions: int) -> Data:
     sizes = np.einsum("nii->n", grams)
     grams += np.where(sizes > 0, 2 * sizes / k, 1)[:, None, None]  # puts the constant first, however flat the patch
     spanned = _eigenpairs(grams).vectors[:, : dimensions + 1]
-    return _assembled(np.eye(k) - spanned.swapaxes(1, 2) @ spanned, neighbours)
+    return detached(lambda: _assembled(np.eye(k) - spanned.swapaxes(1, 2) @ spanned, neighbours), grams.size)
 
 
 def modified_form(grams: Floats, neighbours: Indices, dimensions: int, rank: int) -> Data:
@@ -38,8 +38,12 @@ def modified_form(grams: Floats, neighbours: Indices, dimensions: int, rank: int
     The sets are a reflected basis of the patch's near null space, each mixed with the ridge weights. Their outer
     products sum to the same whatever the basis, so only its projector is needed. A patch has at most `rank` dimensions.
     """
-    k = neighbours.shape[1]
-    values, vectors, _ = _eigenpairs(grams)
+    pairs, members = _eigenpairs(grams), with_own_first(neighbours)
+    return detached(lambda: _assembled(_modified_blocks(pairs, dimensions, rank), members), grams.size)
+
+
+def _modified_blocks(pairs: Eigenpairs, dimensions: int, rank: int) -> Floats:
+    (values, vectors, _), k = pairs, pairs.values.shape[1]
     values = np.maximum(values, 0) * (np.arange(k) < rank)
     values[values[:, 0] == 0, 0] = 1  # all the neighbours are copies of the row
     ridged = np.einsum("nij,ni->nj", vectors, vectors.sum(axis=2) / (values + _MODIFIED_RIDGE * values.sum(1)[:, None]))
@@ -51,10 +55,10 @@ def modified_form(grams: Floats, neighbours: Indices, dimensions: int, rank: int
     share = np.linalg.norm(along, axis=1, keepdims=True) / np.sqrt(np.maximum(counts, 1))[:, None]
     along, mixed = along / np.maximum(share, 1e-300), (1 - share) * ridged
     sums = along + counts[:, None] * mixed
-    blocks = np.empty((len(grams), k + 1, k + 1))
+    blocks = np.empty((len(values), k + 1, k + 1))
     blocks[:, 0, 0], blocks[:, 0, 1:], blocks[:, 1:, 0] = counts, -sums, -sums
     blocks[:, 1:, 1:] = projectors + sums[:, :, None] * mixed[:, None] + mixed[:, :, None] * along[:, None]
-    return _assembled(blocks, with_own_first(neighbours))
+    return blocks
 
 
 def _null_dimensions(values: Floats, dimensions: int) -> Indices:
@@ -82,4 +86,4 @@ def _assembled(blocks: Floats, members: Indices) -> Data:
     """Add each block at its members' rows and columns."""
     n, k = members.shape
     block_rows = rows_at(blocks.reshape(n * k, k), members.astype(np.int32).repeat(k, axis=0), n)
-    return detached(lambda: rows_at(np.ones((n * k, 1)), members, n).T.tocsr() @ block_rows, blocks.size)
+    return rows_at(np.ones((n * k, 1)), members, n).T.tocsr() @ block_rows

@@ -13,11 +13,11 @@ from covey._core.detached import detached
 from covey._linalg.eigen import (
     Eigenpairs,
     dense_eigenpairs,
-    eigenpairs_near_zero,
     is_small,
     leading_eigenpairs,
     with_largest_positive,
 )
+from covey._linalg.inverse import eigenpairs_near_zero
 from covey._linalg.symmetric import mirrored_blocks
 from covey._spatial._dense_tiles import DenseTiles
 
@@ -147,8 +147,8 @@ class _Graph:
         if is_small(self.n, k + 1):
             lifted = self._laplacian() + 4 * self.size * self.trivial.T * self.trivial
             values, vectors, _ = dense_eigenpairs(lifted, self.n)
-            order = np.argsort(np.abs(values[::-1]))[:k]
-            return Eigenpairs(values[::-1][order], vectors[::-1][order])
+            order = self.n - 1 - np.argsort(np.abs(values[::-1]))[:k]  # of equal ones, the last first
+            return Eigenpairs(values[order], vectors[order])
         steps = 0 if self.signed else self._steps_for_a_factorisation(k)
         if steps:
             size = k + 2 + (0 if self.sparse else -(k + 2) % 8)

@@ -15,7 +15,8 @@ from covey._core.params import N_JOBS, RANDOM_STATE, Constraint, integer, one_of
 from covey._core.progress import begin_fit
 from covey._core.random import Seed
 from covey._core.validation import check_rows
-from covey._linalg.eigen import dense_eigenpairs, eigenpairs_near_zero, is_small, with_largest_positive
+from covey._linalg.eigen import dense_eigenpairs, is_small, with_largest_positive
+from covey._linalg.inverse import eigenpairs_near_zero
 from covey.manifold._alignment import modified_form, standard_form, tangent_form
 from covey.manifold._patches import Patches
 from covey.neighbors import NearestNeighbors

@@ -1,0 +1,3 @@
+from covey._core.arrays import Data, Labels
+
+def elimination_order(matrix: Data) -> tuple[Labels, int]: ...
