@@ -48,6 +48,10 @@ def each(name, values, *args, **params):
     return [Case(*args, **params, **{name: value}) for value in values]
 
 
+def city_blocks(a, b):
+    return np.abs(a - b).sum()
+
+
 METRICS = ["manhattan", "chebyshev", "cosine", "correlation", "canberra", "braycurtis", "sqeuclidean", "hamming"]
 COVARIANCES = ["full", "tied", "diag", "spherical"]
 SMALL, MIDDLING = {"rows": 1500}, {"rows": 20_000}
@@ -61,6 +65,7 @@ CASES = [
     Case("cluster.DBSCAN", sparse=True, eps=0.002),
     *each("metric", METRICS[:3:2], "cluster.DBSCAN", **MIDDLING, eps=0.02),
     Case("cluster.DBSCAN", **MIDDLING, columns=40, eps=0.02, metric="canberra"),
+    Case("cluster.DBSCAN", **SMALL, columns=3, eps=0.02, metric=city_blocks),
     Case("cluster.HDBSCAN", **MIDDLING, sparse=True),
     *each("metric", METRICS[:3], "cluster.HDBSCAN", **SMALL),
     Case("cluster.AgglomerativeClustering", **MIDDLING),
@@ -80,6 +85,8 @@ CASES = [
     ),
     Case("neighbors.NearestNeighbors", "kneighbors radius_neighbors", sparse=True, radius=0.005),
     *each("metric", METRICS, "neighbors.NearestNeighbors", "kneighbors", **MIDDLING),
+    Case("neighbors.NearestNeighbors", "kneighbors", **SMALL, columns=3, metric=city_blocks),
+    Case("neighbors.kneighbors_graph", columns=2, n_neighbors=5, metric="canberra"),
     *each("metric", METRICS[:3:2], "neighbors.kneighbors_graph", **SMALL, sparse=True, n_neighbors=50),
     Case("neighbors.kneighbors_graph", **SMALL, n_neighbors=5, p=3),
     Case("neighbors.radius_neighbors_graph", **MIDDLING, sparse=True, radius=0.01, mode="distance"),

@@ -11,7 +11,7 @@ from covey._core.arrays import Data
 from covey._core.base import Estimator, warn
 from covey._core.params import CALLABLE, DICT, N_JOBS, NONE, Constraint, integer, one_of
 from covey._core.validation import check_pairwise, check_rows
-from covey._spatial.index import NeighbourIndex
+from covey._spatial.index import WIDEST_FOR_BALLS, NeighbourIndex
 from covey._spatial.metrics import (
     NEIGHBOUR_METRICS,
     Metric,
@@ -30,6 +30,7 @@ _READ_QUIETLY = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalmichen
 class SearchingEstimator(Estimator):
     """Keeps its rows in `_index`, which is saved as plain arrays and built again on use."""
 
+    algorithm: str = "auto"  # for subclasses without that parameter
     metric: Metric
     metric_params: Params | None
     n_jobs: int | None
@@ -73,7 +74,7 @@ class SearchingEstimator(Estimator):
             if not callable(metric):
                 raise ValueError("The metric 'pyfunc' needs a function as metric_params['func'].")
         if not isinstance(metric, str):
-            return NeighbourIndex(rows.numbers, metric, params, rows)
+            return self._with_pruning(NeighbourIndex(rows.numbers, metric, params, rows))
         if metric == "precomputed":
             return NeighbourIndex(rows.matrix, metric, {}, rows)
         if "p" in params and power is not None:
@@ -89,6 +90,12 @@ class SearchingEstimator(Estimator):
         index.check_range(rows, fitted=True)
         return index
 
+    def _with_pruning(self, index: NeighbourIndex) -> NeighbourIndex:
+        """Let the index rely on the triangle inequality just where scikit-learn's ball tree does."""
+        narrow = self.algorithm == "auto" and index.matrix.shape[1] <= WIDEST_FOR_BALLS
+        index.may_prune = (narrow or self.algorithm == "ball_tree") and not issparse(index.matrix)
+        return index
+
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         if index := state.get("_index"):
@@ -98,7 +105,7 @@ class SearchingEstimator(Estimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "_index" in state:
-            self._index = NeighbourIndex(*state["_index"])
+            self._index = self._with_pruning(NeighbourIndex(*state["_index"]))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

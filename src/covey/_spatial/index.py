@@ -1,7 +1,7 @@
 """Rows that can be searched under a metric. It picks the search, and builds it when that pays."""
 
 import math
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,12 @@ from covey._spatial._tree_search import TreeSearch
 from covey._spatial._within import count_within, rows_within
 from covey._spatial.axes import best_projection
 from covey._spatial.metrics import NARROW, Metric, Params, Space, space_for, without_gaps
+from covey._spatial.pivots import pivot_search
 from covey._spatial.tiles import callable_matrix, callable_tiles, ratio_tiles, sizes_of, tiles_between
 
+WIDEST_FOR_BALLS = 15  # columns, up to which scikit-learn builds a tree by default
+
+_FEWEST_FOR_PIVOTS = 100  # rows
 _WIDEST_TREE = 1 << 16  # columns; beyond it a float32 sum says too little
 _COST_OF_A_TREE = 60  # in cycles for each value of the rows
 _FEWEST_FOR_TILES = 5  # queries
@@ -40,6 +44,7 @@ class NeighbourIndex:
 
     def __init__(self, matrix: Data, metric: Metric, params: Params, rows: Rows | None = None) -> None:
         self.matrix, self.metric, self.params, self.n = matrix, metric, params, matrix.shape[0]
+        self.may_prune = False  # whether to take a function for a metric, if it passes for one
         self._spent = 0.0  # on searches without the tree
         self._tree: Search | None = None
         if rows is not None:
@@ -140,9 +145,16 @@ class NeighbourIndex:
 
     def build_if_narrow(self) -> None:
         """Build a tree now where scikit-learn would, so that the first query is as quick as the rest."""
-        narrow = self.rows.d <= 15 and self._is_named
-        if narrow and self.space.metric not in ("cosine", "sqeuclidean") and self._suits_tree:
+        narrow = self.rows.d <= WIDEST_FOR_BALLS and self._is_named
+        keyed = narrow and self.space.metric not in ("cosine", "sqeuclidean") and self._suits_tree
+        if keyed or (self._suits_pivots and self.n > 1000):
             self.search()
+
+    @property
+    def _suits_pivots(self) -> bool:
+        if callable(self.metric):
+            return self.may_prune and self.n >= _FEWEST_FOR_PIVOTS and not hasattr(self.metric, "pairwise")
+        return self.metric == "canberra" and not self.params and self.n > 40 * 3 ** min(self.rows.d, 40)
 
     @cached_property
     def _form(self) -> tuple[str, str, float]:
@@ -182,6 +194,9 @@ class NeighbourIndex:
         X, metric, params = self.matrix, self.metric, self.params
         if metric == "precomputed":
             return TableSearch(self.rows)
+        function = partial(metric, **params) if callable(metric) else None
+        if self._suits_pivots and (search := pivot_search(self.rows, function)):
+            return search
         if isinstance(metric, str):
             return self._tiled(self.points, self.space)
 

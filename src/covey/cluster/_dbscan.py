@@ -107,7 +107,7 @@ class DBSCAN(ClusterMixin, SearchingEstimator):
             self.labels_, cores = _cluster(index, float(self.eps), *_as_integers(weights, self.min_samples, rows.n))
         self.core_sample_indices_, self._eps = cores, float(self.eps)
         self.components_ = _copy_of(rows.numbers, cores) if len(cores) else np.empty((0, rows.d))
-        self._index = NeighbourIndex(self.components_, index.metric, index.params)
+        self._index = self._with_pruning(NeighbourIndex(self.components_, index.metric, index.params))
         task.end(dict)
         return self
 

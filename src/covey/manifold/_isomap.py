@@ -44,7 +44,7 @@ class Isomap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     path_method : {"auto", "FW", "D"}, default="auto"
         Has no effect: all give the same lengths.
     neighbors_algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
-        Has no effect.
+        The `algorithm` of `NearestNeighbors`.
     n_jobs : int or None, default=None
         The most threads to use. None is all cores.
     metric, p, metric_params : default="minkowski", 2, None

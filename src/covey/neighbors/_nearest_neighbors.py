@@ -26,7 +26,8 @@ class NearestNeighbors(BaseNeighbors):
     radius : float, default=1.0
         How far `radius_neighbors` looks by default.
     algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
-        Has no effect: the search is chosen by its cost on the data, and all give one answer.
+        The search is chosen by its cost on the data, so this matters only if `metric` is a function. "ball_tree", and
+        "auto" up to 15 columns, then skip pairs by the triangle inequality, unless a test shows that it fails.
     leaf_size : int, default=30
         Has no effect.
     metric : str or callable, default="minkowski"

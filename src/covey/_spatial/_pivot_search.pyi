@@ -1,0 +1,16 @@
+from collections.abc import Callable
+
+from covey._core._rows import Rows
+from covey._spatial._copies import Copies
+from covey._spatial._search import Search
+
+class PivotSearch(Search):
+    def __init__(
+        self,
+        rows: Rows,
+        copies: Copies,
+        keys: Rows,
+        keys_of: Callable[[Rows], Rows],
+        slack: float,
+        function: Callable[..., float] | None,
+    ) -> None: ...

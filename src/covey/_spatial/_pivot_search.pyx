@@ -1,0 +1,125 @@
+"""Search under a metric that is known only by its values, and obeys the triangle inequality.
+
+A row's *keys* are its distances to a few pivots. No key of two rows differs by more than their distance, so a tree of
+the keys under the Chebyshev metric finds every pair that is worth measuring.
+"""
+
+cimport cython
+from libc.math cimport fabs
+from libc.stdint cimport int32_t
+
+from covey._core._builtins cimport lowest_bit
+from covey._core._rows cimport Rows, dense_value
+from covey._simd._dispatch cimport LEAF, Index, Lanes
+from covey._spatial._copies cimport Copies
+from covey._spatial._gauge cimport at_most
+from covey._spatial._search cimport Collector, Search
+
+from covey._core._pool import JobLimit
+from covey._spatial._tree_search import TreeSearch
+
+
+@cython.final
+cdef class PivotSearch(Search):
+    """The `rows`, with their `keys`, under a `function` of two rows or, if that is None, the Canberra metric.
+
+    `keys_of` gives the keys of other rows. Rounding may break the triangle inequality by `slack`.
+    """
+
+    cdef Search tree
+    cdef Rows points
+    cdef object keys_of, function
+    cdef double slack
+
+    def __init__(self, Rows rows, Copies copies, Rows keys, keys_of, double slack, function):
+        self.points, self.keys_of, self.slack, self.function = rows, keys_of, slack, function
+        self.tree = TreeSearch(keys, copies, "chebyshev", "chebyshev", 1, None, False)
+        self.hold(copies, self.tree.order, None, 1)
+        self.nodes, self.n_nodes = self.tree.nodes, self.tree.n_nodes
+
+    def scan(self, Collector collector, Rows queries=None, chosen=None):
+        cdef Measurer measurer = (Measurer if self.function is None else Caller)(self, collector, queries)
+        keys = None if queries is None else self.keys_of(queries)
+        with JobLimit(None if self.function is None else 1):
+            self.tree.scan(measurer, keys, chosen)
+        if measurer.error is not None:
+            raise measurer.error
+
+
+cdef class Measurer(Collector):
+    """Takes the pairs whose keys are close, and passes those that are truly so to the `inner` collector."""
+
+    cdef PivotSearch search
+    cdef Collector inner
+    cdef Rows asking
+    cdef bint own
+    cdef object error
+
+    def __init__(self, PivotSearch search, Collector inner, Rows queries):
+        Collector.__init__(self, search)
+        self.search, self.inner, self.own, self.prunes = search, inner, queries is None, inner.prunes
+        self.asking, self.ignores_values = search.points if self.own else queries, True
+
+    cdef int prepare(self, Index n_slots, int threads) except -1:
+        self.inner.prepare(n_slots, threads)
+        return Collector.prepare(self, n_slots, threads)
+
+    cdef inline double limit_for_keys(self, Index slot) noexcept nogil:
+        cdef double limit = self.inner.limits[slot]
+        return -1 if limit < 0 or self.error is not None else limit + self.search.slack
+
+    cdef double begin(self, Index slot) noexcept nogil:
+        self.inner.queries[slot] = self.queries[slot]
+        self.inner.limits[slot] = self.inner.begin(slot)
+        return self.limit_for_keys(slot)
+
+    cdef Lanes needs(self, Index first_slot, Lanes lanes, int32_t node) noexcept nogil:
+        return self.inner.needs(first_slot, lanes, node)
+
+    cdef Lanes wanted(self, Index slot, Index leaf, Lanes points) noexcept nogil:
+        return self.inner.wanted(slot, leaf, points)
+
+    cdef void receive(self, Index slot, Index leaf, Lanes points, const double* bounds, int worker) noexcept nogil:
+        cdef double[LEAF] values
+        cdef Index row = self.rows[self.queries[slot]] if self.own else self.queries[slot]
+        points = self.measure(row, self.rows + leaf * LEAF, points, values)
+        points = at_most(values, points, self.inner.limits[slot])
+        if points:
+            self.inner.receive(slot, leaf, points, values, worker)
+        self.limits[slot] = self.limit_for_keys(slot)
+
+    cdef Lanes measure(self, Index row, const int32_t* others, Lanes lanes, double* values) noexcept nogil:
+        """Write the distances by lane, with the bits that a tile gives them, and return the lanes that have one."""
+        cdef Lanes rest = lanes
+        cdef double a, b, total
+        cdef Index j
+        cdef int lane
+        while rest:
+            lane, rest, total = lowest_bit(rest), rest & (rest - 1), 0
+            for j in range(self.asking.d):
+                a, b = dense_value(&self.asking.view, row, j), dense_value(&self.search.points.view, others[lane], j)
+                total += fabs(a - b) / (fabs(a) + fabs(b)) if a != b else 0
+            values[lane] = total
+        return lanes
+
+    cdef void finish(self, Index slot, int worker) noexcept nogil:
+        self.inner.finish(slot, worker)
+
+
+@cython.final
+cdef class Caller(Measurer):
+    cdef Lanes measure(self, Index row, const int32_t* others, Lanes lanes, double* values) noexcept nogil:
+        with gil:
+            try:
+                if self.error is None:
+                    self.call(row, others, lanes, values)
+            except BaseException as error:
+                self.error = error
+        return lanes if self.error is None else 0
+
+    cdef int call(self, Index row, const int32_t* others, Lanes lanes, double* values) except -1:
+        function, query, points = self.search.function, self.asking.numbers[row], self.search.points.numbers
+        while lanes:
+            values[lowest_bit(lanes)] = function(query, points[others[lowest_bit(lanes)]])
+            lanes &= lanes - 1
+        return 0

@@ -1,0 +1,70 @@
+"""Chooses the pivots of a `PivotSearch`, and tests on them that a function is a metric."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from covey._core._rows import Rows
+from covey._core.arrays import Floats
+from covey._spatial._copies import Copies, find_copies
+from covey._spatial._pivot_search import PivotSearch
+from covey._spatial._search import Search
+from covey._spatial.tiles import tiles_between
+
+Function = Callable[..., float]
+
+_ROUNDING = 1e-6  # as a share of the greatest key; a function may work in float32
+
+
+def pivot_search(rows: Rows, function: Function | None) -> Search | None:
+    """Return a search of dense rows under a function, or else the Canberra metric. None means that it is no metric."""
+    pivots, keys = _choose(rows, function)
+    slack = float(np.abs(keys).max()) * (_ROUNDING if function else 1e-14)
+    if function and not _seems_a_metric(pivots, keys, slack):
+        return None
+
+    def keys_of(queries: Rows) -> Rows:
+        found = np.column_stack([_distances(queries, rows, pivot, function) for pivot in pivots])
+        if not (np.abs(found) < 1e150).all():
+            raise ValueError(
+                "metric gave NaN or infinity for a row of X, though for no fitted row. To search among such "
+                "distances, use algorithm='brute'."
+            )
+        return Rows(found)
+
+    return PivotSearch(rows, Copies(rows.n) if function else find_copies(rows), Rows(keys), keys_of, slack, function)
+
+
+def _distances(queries: Rows, points: Rows, pivot: int, function: Function | None) -> Floats:
+    if function:
+        point = points.numbers[pivot]
+        return np.fromiter((function(query, point) for query in queries.numbers), np.float64, queries.n)
+    tiles_between(queries, points.between(pivot, pivot + 1), "canberra", {}, 1).matrix(out := np.empty((queries.n, 1)))
+    return out[:, 0]
+
+
+def _choose(rows: Rows, function: Function | None) -> tuple[list[int], Floats]:
+    """Each pivot is the farthest row from those before. The last two lie close beside others, to test the function."""
+    pivots, columns = [0], [_distances(rows, rows, 0, function)]
+    n_far = min(max(int(math.log2(rows.n)) - 7, 3), rows.d + 3, 8)
+    while len(pivots) < n_far + 2:
+        if len(pivots) < n_far:
+            pivots.append(int(np.min(columns, axis=0).argmax()))
+        else:
+            beside = columns[0 if len(pivots) == n_far else n_far - 1]
+            pivots.append(int(np.where(beside > 0, beside, np.inf).argmin()))
+        columns.append(_distances(rows, rows, pivots[-1], function))
+    return pivots, np.column_stack(columns)
+
+
+def _seems_a_metric(pivots: list[int], keys: Floats, slack: float) -> bool:
+    """Whether it is one among the pivots, and in every triangle of two pivots and a row."""
+    among = keys[pivots]
+    if not (slack < 1e140 and keys.min() >= 0 and np.abs(among - among.T).max() <= slack) or among.diagonal().any():
+        return False
+    for i, to_pivots in enumerate(among):
+        to_own = keys[:, [i]]
+        if (np.abs(keys - to_own) > to_pivots + slack).any() or (keys + to_own < to_pivots - slack).any():
+            return False
+    return True
