@@ -6,13 +6,14 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from typing import Any, TypeVar
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar, cast
 
 Result = TypeVar("Result")
 
 _SMALL = 2e6  # values
-_running: set[Future[Any]] = set()
+_running: set[threading.Thread] = set()
 
 
 def detached(call: Callable[[], Result], size: float = math.inf) -> Result:
@@ -22,27 +23,32 @@ def detached(call: Callable[[], Result], size: float = math.inf) -> Result:
     """
     if size < _SMALL or threading.current_thread() is not threading.main_thread():
         return call()
-    future: Future[Result] = Future()
-    threading.Thread(target=_settle, args=(future, call), daemon=True).start()
-    while not wait([future], 0.1).done:  # on Windows, nothing interrupts a wait without a limit
-        pass
-    return future.result()
+    outcome: SimpleQueue[Any] = SimpleQueue()  # Ctrl-C can leave a Future locked, and its thread waiting for ever
+    threading.Thread(target=_settle, args=(outcome, call), daemon=True).start()
+    while True:
+        with suppress(Empty):
+            result, error = outcome.get(timeout=0.1)  # on Windows, nothing interrupts a wait without a limit
+            break
+    if error is not None:
+        raise error
+    return cast(Result, result)
 
 
-def _settle(future: Future[Result], call: Callable[[], Result]) -> None:
-    _running.add(future)
+def _settle(outcome: SimpleQueue[Any], call: Callable[[], Any]) -> None:
+    _running.add(threading.current_thread())
     try:
-        future.set_result(call())
+        outcome.put((call(), None))
     except BaseException as error:
-        future.set_exception(error)
-    _running.discard(future)
+        outcome.put((None, error))
+    _running.discard(threading.current_thread())
 
 
 @atexit.register
 def _outlast_abandoned_calls() -> None:
     """A normal exit frees BLAS's buffers, and would crash them. A script that dies of Ctrl-C frees nothing."""
     if getattr(sys, "last_type", None) is not KeyboardInterrupt or hasattr(sys, "ps1"):
-        wait(_running.copy())
+        for thread in _running.copy():
+            thread.join()
 
 
 if os.name == "posix":

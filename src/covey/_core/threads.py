@@ -4,8 +4,8 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
+from itertools import takewhile
 from typing import Any
 
 import joblib
@@ -45,12 +45,24 @@ threadpoolctl.register(PoolController)
 
 def call_each(function: Callable[[Any], object], items: Sequence[Any]) -> None:
     """Share brief calls of NumPy's, which release the GIL, among as many threads as the pool may use."""
-    if (threads := min(threads_allowed(), len(items) // 2)) < 2:
-        for item in items:
-            function(item)
-        return
-    with ThreadPoolExecutor(threads) as executor:
-        list(executor.map(function, items))  # on an error or Ctrl-C, it cancels those that have not begun
+    waiting = iter(items)
+    errors: list[BaseException] = []
+
+    def work() -> None:  # not through Futures, which Ctrl-C can leave locked
+        try:
+            for item in takewhile(lambda _: not errors, waiting):
+                function(item)
+        except BaseException as error:
+            errors.append(error)
+
+    helpers = [threading.Thread(target=work, daemon=True) for _ in range(1, min(threads_allowed(), len(items) // 2))]
+    for helper in helpers:
+        helper.start()
+    work()
+    for helper in helpers:
+        helper.join()
+    if errors:
+        raise errors[0]
 
 
 class _OneBlasThread:

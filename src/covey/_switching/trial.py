@@ -55,9 +55,12 @@ def _run() -> tuple[float, float, int, Any]:
 def _watch(worker: psutil.Process, run: Future[Any], deadline: float) -> list[tuple[float, int]]:
     """Return the worker's resident memory, and when, until the run ends or it is too late."""
     samples = []
+    ended: list[Future[Any]] = []
+    run.add_done_callback(ended.append)  # Ctrl-C amid a poll of the Future could leave it locked
     with suppress(psutil.NoSuchProcess):
-        while wait([run], _WATCH_EVERY).not_done and time.time() < deadline:
+        while not ended and time.time() < deadline:
             samples.append((time.time(), worker.memory_info().rss))
+            time.sleep(_WATCH_EVERY)
     wait([run], 1 if time.time() < deadline else 0)
     return samples
 
