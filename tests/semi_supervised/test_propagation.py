@@ -112,3 +112,10 @@ def test_bad_labels_and_kernels(kind):
         kind(lambda A, B: A).fit(X, y)
     with pytest.warns(ConvergenceWarning, match="max_iter=1 "):
         kind(max_iter=1).fit(X, y)
+
+
+@pytest.mark.parametrize("n", [90, 1200])
+def test_the_fitted_wide_rows_get_the_shares_of_their_copy(n):
+    X = blobs(n, 130)
+    model = LabelSpreading(gamma=0.01).fit(X, np.arange(n) % 4 - 1)
+    assert_allclose(model.predict_proba(X), model.predict_proba(X.copy()), rtol=1e-12)

@@ -113,14 +113,14 @@ class Stored(Symmetric):
 
 
 class Computed(Symmetric):
-    """Keeps the strips that fit in a third of the memory, and computes the others again for each product."""
+    """Keeps the strips that fit in a `share` of the memory, and computes the others again for each product."""
 
-    def __init__(self, n: int, fill: Filler) -> None:
+    def __init__(self, n: int, fill: Filler, share: float = 1 / 3) -> None:
         super().__init__(n)
         self._fill, self._kept = fill, []
         shapes = [(n - first, min(STRIP, n - first)) for first in range(0, n, STRIP)]
         ends = np.cumsum([height * width for height, width in shapes])
-        count = int((8 * ends <= memory_limit() / 3).sum()) if n > 2 * STRIP else len(shapes)
+        count = int((8 * ends <= memory_limit() * share).sum()) if n > 2 * STRIP else len(shapes)
         store = np.empty(ends[count - 1] if count else 0)  # one block gets large pages
         for part, shape in zip(np.split(store, ends[:count]), shapes[:count], strict=False):
             self._kept.append(part.reshape(shape))

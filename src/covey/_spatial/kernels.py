@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from covey._core._rows import Rows
 from covey._core.arrays import Floats, Indices
 from covey._core.validation import check_rows, check_squares
 from covey._linalg._products import multiply
+from covey._linalg.symmetric import Computed
 from covey._spatial._dense_tiles import DenseTiles
 from covey._spatial._kernel_tiles import KernelTiles, TableTiles, apply_kernel
 from covey._spatial._sparse_tiles import SparseTiles
@@ -20,6 +22,7 @@ from covey._spatial.tiles import each_row
 KERNELS = ("rbf", "laplacian", "linear", "cosine", "poly", "polynomial", "sigmoid", "chi2", "additive_chi2")
 
 _VALUES_AT_ONCE = 1 << 19
+_WORTH_HALVING = 128  # columns
 _METRICS = {"rbf": "sqeuclidean", "laplacian": "manhattan", "chi2": "chi2", "additive_chi2": "chi2"}
 
 
@@ -149,6 +152,8 @@ class NamedKernel(NamedTuple):
 
     def times(self, rows: Rows, others: Rows, right: Floats) -> Floats:
         """Return the kernel between `rows` and `others`, times `right`, without holding all of it."""
+        if rows.matrix is others.matrix and rows.d >= _WORTH_HALVING and not rows.sparse:
+            return Computed(rows.n, partial(self.fill_strip, rows), share=0).times(right)
         height = min(rows.n, _VALUES_AT_ONCE // min(others.n, 520))
         width = min(others.n, max(520, _VALUES_AT_ONCE // height))
         out, room = np.zeros((rows.n, right.shape[1])), np.empty(height * width)

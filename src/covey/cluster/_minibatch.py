@@ -143,7 +143,7 @@ class MiniBatchKMeans(BaseKMeans):
     def partial_fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Move the centres with all of X as one batch; the first call also chooses the start."""
         first = not hasattr(self, "cluster_centers_")
-        rows = check_rows(X, self, reset=first)
+        rows = check_rows(X, self, reset=first).in_row_order()
         weights = check_weights(sample_weight, rows.n)
         if not hasattr(self, "_stream"):
             self._stream = check_random_state(self.random_state)

@@ -66,7 +66,7 @@ def kmeans_plusplus(
         Their positions in X.
     """
     check_params("kmeans_plusplus", _CONSTRAINTS, locals())
-    rows = check_rows(X)
+    rows = check_rows(X).in_row_order()
     weights = check_weights(sample_weight, rows.n)
     check_trainable(rows, weights, n_clusters)
     if x_squared_norms is not None and len(x_squared_norms) != rows.n:
