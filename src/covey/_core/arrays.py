@@ -23,3 +23,9 @@ def rows_at(values: Floats, columns: Indices | Labels, width: int) -> Data:
     """Return the CSR matrix that has, in each row, those values at those columns."""
     starts = np.arange(len(values) + 1) * values.shape[1]
     return csr_array((values.ravel(), columns.ravel(), starts), (len(values), width))
+
+
+def is_same_array(a: Any, b: Any) -> bool:
+    """Whether the two are one object, or views of the same values."""
+    both_dense = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
+    return a is b or (both_dense and a.shape == b.shape and a.__array_interface__ == b.__array_interface__)

@@ -2,12 +2,11 @@
 
 import math
 from functools import cache, cached_property, partial
-from typing import Any
 
 import numpy as np
 
 from covey._core._rows import Rows
-from covey._core.arrays import Data, Floats, Indices, Labels
+from covey._core.arrays import Data, Floats, Indices, Labels, is_same_array
 from covey._core.memory import memory_limit, require_memory
 from covey._core.validation import check_rows, check_squares
 from covey._spatial._copies import Copies, find_copies
@@ -120,7 +119,7 @@ class NeighbourIndex:
 
     def _plan(self, queries: Rows | None) -> tuple[Search, Rows | None]:
         """The search for these queries, and the queries as it takes them."""
-        if queries is None or (self._is_named and _is_same_array(queries.matrix, self.matrix)):
+        if queries is None or (self._is_named and is_same_array(queries.matrix, self.matrix)):
             return self.search(), None
         if not self._is_named:
             return self.search(), queries
@@ -237,8 +236,3 @@ def _require_room(search: Search, queries: Rows, radii: Floats, pair_bytes: int)
 def _has_zero_rows(rows: Rows) -> bool:
     """Under the cosine they are at 1 from everything, so they have no place in a tree unless marked."""
     return rows.factors is not None and not rows.factors.all()
-
-
-def _is_same_array(a: Any, b: Any) -> bool:
-    both_dense = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
-    return a is b or (both_dense and a.shape == b.shape and a.__array_interface__ == b.__array_interface__)

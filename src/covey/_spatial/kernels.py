@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from covey._core._rows import Rows
-from covey._core.arrays import Floats, Indices
+from covey._core.arrays import Floats, Indices, is_same_array
 from covey._core.validation import check_rows, check_squares
 from covey._linalg._products import multiply
 from covey._linalg.symmetric import Computed
@@ -152,7 +152,7 @@ class NamedKernel(NamedTuple):
 
     def times(self, rows: Rows, others: Rows, right: Floats) -> Floats:
         """Return the kernel between `rows` and `others`, times `right`, without holding all of it."""
-        if rows.matrix is others.matrix and rows.d >= _WORTH_HALVING and not rows.sparse:
+        if rows.d >= _WORTH_HALVING and not rows.sparse and is_same_array(rows.matrix, others.matrix):
             return Computed(rows.n, partial(self.fill_strip, rows), share=0).times(right)
         height = min(rows.n, _VALUES_AT_ONCE // min(others.n, 520))
         width = min(others.n, max(520, _VALUES_AT_ONCE // height))
