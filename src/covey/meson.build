@@ -41,6 +41,7 @@ modules = {
   '_linalg/_gaussians': {},
   '_linalg/_scatter': {},
   '_linalg/_gram': {},
+  '_linalg/_gram_schmidt': {},
   '_linalg/_lapack': {},
   '_linalg/_ordering': {},
   '_linalg/_products': {},

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from covey._core._rows import Rows
 from covey._core.validation import check_rows
 from covey._linalg._gram import centred_products
+from covey._linalg._gram_schmidt import take_out
 from covey._linalg._products import multiply
 from covey._linalg.centred import Centred, mean_and_gram
 from covey.decomposition import PCA
@@ -203,10 +204,59 @@ def test_products_of_any_shape(seed, n, d, k, transposed, single):
     X = np.asarray(rng.normal(size=(n, d)), rng.choice(["f", "d"]), rng.choice(["C", "F"]))[:: rng.choice([1, -1])]
     origin, right = rng.normal(size=d) if seed % 2 else None, rng.normal(size=(n if transposed else d, k))
     left = X - (np.zeros(d) if origin is None else origin)
-    right, offset, dtype = np.asarray(right, order=rng.choice(["C", "F"])), rng.normal(size=k), rng.choice(["f", "d"])
+    right = np.asarray(right, rng.choice(["f", "d"]), rng.choice(["C", "F"]))
+    offset, dtype = rng.normal(size=k), rng.choice(["f", "d"])
     ours = multiply(Rows(X), right, origin, offset, transposed, single, dtype)
     expected = (left.T if transposed else left) @ right + offset
     assert_allclose(ours, expected, rtol=1e-7 if dtype == "f" else 0, atol=2e-4 if single else 1e-12)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("dtype", ["f", "d"])
+@pytest.mark.parametrize(("n", "d"), [(9, 1039), (9, 1040), (50, 2100), (5000, 16), (2500, 37)])
+def test_thin_products_of_long_rows_and_columns(n, d, dtype, order):
+    rng = np.random.default_rng(d)
+    X = np.asarray(rng.normal(size=(n, d)), dtype, order)
+    for k in 1, 2, 3, 5, 12, 32:
+        right = rng.normal(size=(d, k))
+        ours = multiply(Rows(X), right, single=dtype == "f")
+        assert_allclose(ours, X @ right, rtol=0, atol=2e-4 if dtype == "f" else 1e-12)
+
+
+@given(SEEDS, st.integers(32, 70) | st.integers(32, 40_000), st.integers(1, 9), st.integers(0, 30))
+def test_taking_a_basis_out_of_a_block(seed, n, size, count):
+    rng = np.random.default_rng(seed)
+    block, basis = rng.normal(size=(size, n)), rng.normal(size=(count, n)) / np.sqrt(n)
+    along = block @ basis.T
+    rest = block - along @ basis
+    assert_allclose(take_out(block, basis), along, rtol=0, atol=1e-12)
+    assert_allclose(block, rest, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("shape", [(600, 501), (470, 700), (1500, 161), (130, 1201)])
+@pytest.mark.parametrize(("decay", "unit"), [(0.9, 1), (0.45, 1), (0.1, 1), (0.9, 1e-19), (0.9, 1e17)])
+def test_sketch_of_float32_is_that_of_its_float64_copy(shape, decay, unit, order):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(shape[0], 60)) * decay ** np.arange(60) @ rng.normal(size=(60, shape[1]))
+    X = np.asarray((signal + 100) * unit, "f", order)
+    ours, exact = (PCA(5, svd_solver="randomized", random_state=0).fit(X.astype(kind)) for kind in "fd")
+    assert_allclose(ours.singular_values_, exact.singular_values_, rtol=1e-6)
+    assert_allclose(ours.components_, exact.components_, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+def test_many_float32_components_for_few_rows(whiten):
+    X = (tilted(700, 330) + 50).astype("f")
+    model = PCA(whiten=whiten).fit(X)
+    expected = (X[:40] - X.mean(axis=0, dtype=float)) @ model.components_.T
+    units = np.sqrt(model.explained_variance_) if whiten else 1
+    for n in 1, 7, 40:
+        assert_allclose((places := model.transform(X[:n])) * units, expected[:n], rtol=0, atol=2e-6)
+        assert places.dtype == np.float32
+        assert_allclose(model.inverse_transform(places), X[:n], rtol=3e-7)
+    model.components_ *= -1
+    assert_allclose(model.transform(X[:1]) * units, -expected[:1], rtol=0, atol=2e-6)
 
 
 @given(SEEDS, SIZES, SIZES, st.integers(1, 13), st.sampled_from(["tall", "wide", "sparse tall", "sparse wide"]))

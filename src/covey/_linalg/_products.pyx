@@ -4,13 +4,12 @@ BLAS would need a centred copy of all the rows, in one float type, and its bits 
 """
 
 cimport cython
-from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from covey._core._arena cimport Arena
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
-from covey._core._rows cimport Rows, count_from
-from covey._simd._dispatch cimport TINY, Frame, Product, simd
+from covey._core._rows cimport Rows, count_from, dense_value
+from covey._simd._dispatch cimport SHORTEST_DOT, TINY, Dots, Frame, Product, simd
 
 import numpy as np
 
@@ -18,8 +17,11 @@ from covey._core.memory import require_memory
 
 cdef enum:
     HEIGHT = 48  # rows of the result that are found together
-    MOST_UNPADDED = 4  # columns of a result of sparse rows, for which a vector would be mostly empty
+    TALL = 11 * HEIGHT  # the same in Fortran order, where a column's values should be read in long runs
+    THIN = 4  # the most columns that `thin_sparse_dots` takes
     FEW_ROWS = 8
+
+FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 cdef void copy_part(
@@ -37,90 +39,60 @@ cdef void copy_part(
 
 
 cdef inline void copy_columns(
-    const cython.floating* columns, Index stride, Index count, const double* origin, double* out
+    const cython.floating* columns, Index stride, Index count, Index height, const double* origin, double* out
 ) noexcept nogil:
     cdef Index i, j
     cdef double centre
     for j in range(count):
         centre = origin[j]
-        for i in range(HEIGHT):
-            out[j * HEIGHT + i] = columns[j * stride + i] - centre
-
-
-cdef inline void unpadded_dots(
-    const RowView* view, const cython.floating* values, Index first, Index count, const double* right, Index k,
-    double* sums,
-) noexcept nogil:
-    """Sparse rows times a few columns. `k` is a constant, so that the sums stay in registers."""
-    cdef const int32_t* columns = view.indices
-    cdef Index row, at, end, j
-    cdef double[MOST_UNPADDED] one, other  # for every other value, so that two sums run at once
-    for row in range(first, first + count):
-        at, end = view.indptr[row], view.indptr[row + 1]
-        for j in range(k):
-            one[j] = other[j] = 0
-        while at + 1 < end:
-            for j in range(k):
-                one[j] += right[k * columns[at] + j] * values[at]
-                other[j] += right[k * columns[at + 1] + j] * values[at + 1]
-            at += 2
-        for j in range(k if at < end else 0):
-            one[j] += right[k * columns[at] + j] * values[at]
-        for j in range(k):
-            sums[j] = (one[j] + other[j]) * (view.factors[row] if view.factors else 1)
-        sums += k
-
-
-cdef void few_dots(
-    const RowView* view, const cython.floating* values, Index first, Index count, const double* right, Index k,
-    double* sums,
-) noexcept nogil:
-    if k == 1:
-        unpadded_dots(view, values, first, count, right, 1, sums)
-    elif k == 2:
-        unpadded_dots(view, values, first, count, right, 2, sums)
-    elif k == 3:
-        unpadded_dots(view, values, first, count, right, 3, sums)
-    else:
-        unpadded_dots(view, values, first, count, right, 4, sums)
+        for i in range(height):
+            out[j * height + i] = columns[j * stride + i] - centre
 
 
 @cython.final
 cdef class Multiplication(Arena):
-    cdef RowView view
-    cdef bint single, transposed, single_result, in_place, by_columns, tiny
+    cdef RowView view, given
+    cdef bint single, transposed, single_result, in_place, by_columns, by_dots, tiny
     cdef Index height, depth, k, width, per_task, stride, room_size
     cdef Index span  # columns of the thin matrix that are stored together
     cdef const double* origin
     cdef const double* offset
+    cdef const double* zero
     cdef char* right
     cdef char* result
     cdef double* rooms  # for each worker: sums, then a copy of some rows
 
-    cdef int lay_out(self, const RowView* right) except -1:
-        """Copy the thin matrix into rows of whole, aligned vectors."""
-        cdef Index size = 4 if self.single else 8, line = self.width * size, block
-        cdef const double* zero = <double*>self.zeros(self.width, sizeof(double))
-        self.right = <char*>self.zeros(self.depth, line)
-        for block in range(ceil_div(self.depth, DEPTH)):
-            copy_part(
-                right, block * DEPTH, min(<Index>DEPTH, self.depth - block * DEPTH), 0, self.k, zero, self.single,
-                self.right + block * DEPTH * line, self.width,
-            )
-        return 0
+    cdef int lay_out(self, bint in_panels) except -1:
+        """Copy the thin matrix into rows of `width` or, if `given` is its transpose, into panels of `span`."""
+        cdef Index size = 4 if self.single else 8
+        cdef int threads = threads_for(self.depth * self.k)
+        self.zero = <double*>self.zeros(self.depth if in_panels else self.width, sizeof(double))
+        if in_panels:
+            self.span = simd.panel32 if self.single else simd.panel64
+            self.right = <char*>self.take(self.depth * round_up(self.k, self.span), size)
+            return parallel(panel_task, <void*>self, ceil_div(self.k, self.span), threads)
+        self.right = <char*>self.zeros(self.depth * self.width, size)
+        return parallel(lines_task, <void*>self, ceil_div(self.depth, DEPTH), threads)
 
-    cdef int lay_out_panels(self, const RowView* columns) except -1:
-        """The same for a matrix in Fortran order, given its transpose. Each span is one panel."""
-        cdef Index* ids = <Index*>self.take(self.k, sizeof(Index))
-        cdef Frame frame = Frame(<double*>self.zeros(self.depth, sizeof(double)), 1)
-        self.span = simd.panel32 if self.single else simd.panel64
-        self.right = <char*>self.take(self.depth * round_up(self.k, self.span), 4 if self.single else 8)
-        count_from(0, self.k, ids)
+    cdef void copy_lines(self, Index first) noexcept nogil:
+        cdef Index count = min(<Index>DEPTH, self.depth - first), width = self.width, i, j
+        cdef char* lines = self.right + first * width * (4 if self.single else 8)
+        cdef RowView given = self.given
+        if width > THIN or self.single:
+            copy_part(&given, first, count, 0, self.k, self.zero, self.single, lines, width)
+            return
+        for j in range(self.k):
+            for i in range(count):
+                (<double*>lines)[i * width + j] = dense_value(&given, first + i, j)
+
+    cdef void copy_panel(self, Index first) noexcept nogil:
+        cdef Index count = min(self.span, self.k - first)
+        cdef Index[32] ids
+        count_from(first, count, ids)
         if self.single:
-            simd.pack32(columns, ids, self.k, frame, <float*>self.right, NULL)
+            simd.pack32(&self.given, ids, count, Frame(self.zero, 1), <float*>self.right + first * self.depth, NULL)
         else:
-            simd.pack64(columns, ids, self.k, frame, <double*>self.right, NULL)
-        return 0
+            simd.pack64(&self.given, ids, count, Frame(self.zero, 1), <double*>self.right + first * self.depth, NULL)
 
     cdef void add_dense(self, Index first, Index count, double* sums) noexcept nogil:
         cdef Index size = 4 if self.single else 8, start = 0, depth, lane
@@ -147,39 +119,47 @@ cdef class Multiplication(Arena):
                 lane += self.span
             start += DEPTH
 
-    cdef void add_across(self, Index first, double* sums) noexcept nogil:
-        """For HEIGHT rows in Fortran order: they lie across the lanes, so each column of the result is a row here."""
+    cdef void add_by_dots(self, Index first, Index count, double* sums) noexcept nogil:
+        """For a result too thin to fill the lanes, of contiguous rows that are read in place."""
+        cdef Index size = 4 if self.single else 8, start = 0
+        cdef Dots dots = Dots(NULL, count, self.view.row_stride // size, NULL, self.k, self.depth, 0, sums, self.width)
+        memset(sums, 0, count * self.width * sizeof(double))
+        while start < self.depth:
+            dots.a, dots.b = self.view.data + first * self.view.row_stride + start * size, self.right + start * size
+            dots.length = 4 * DEPTH if self.depth - start >= 4 * DEPTH + SHORTEST_DOT else self.depth - start
+            simd.add_dots(&dots, self.single)
+            start += dots.length
+
+    cdef void add_across(self, Index first, Index count, double* sums) noexcept nogil:
+        """For rows in Fortran order: they lie across the lanes, so each column of the result is a row here."""
         cdef Index size = 4 if self.single else 8, stride = self.view.column_stride // self.view.row_stride, start = 0
-        cdef double* copy = sums + HEIGHT * self.width
+        cdef double* copy = sums + count * self.width
         cdef const char* part
         cdef Product product = Product(
-            NULL, 0, 1, self.width, copy, stride if self.in_place else HEIGHT, self.k, HEIGHT, 0, sums, HEIGHT
+            NULL, 0, 1, self.width, copy, stride if self.in_place else count, self.k, count, 0, sums, count
         )
-        memset(sums, 0, self.k * HEIGHT * sizeof(double))
+        memset(sums, 0, self.k * count * sizeof(double))
         while start < self.depth:
             product.left = self.right + start * self.width * size
-            product.depth = min(<Index>DEPTH, self.depth - start)
+            product.depth = min(<Index>STREAMS, self.depth - start)
             part = self.view.data + first * self.view.row_stride + start * self.view.column_stride
             if self.in_place:
                 product.right = part
             elif self.view.single:
-                copy_columns(<const float*>part, stride, product.depth, self.origin + start, copy)
+                copy_columns(<const float*>part, stride, product.depth, count, self.origin + start, copy)
             else:
-                copy_columns(<const double*>part, stride, product.depth, self.origin + start, copy)
+                copy_columns(<const double*>part, stride, product.depth, count, self.origin + start, copy)
             simd.add_product(&product, self.single)
-            start += DEPTH
+            start += STREAMS
 
     cdef void add_sparse(self, Index first, Index count, double* sums) noexcept nogil:
-        cdef RowView view = self.view
         cdef const double* right = <const double*>self.right
         cdef Index[HEIGHT] ids
-        if self.k > MOST_UNPADDED:
-            count_from(first, count, ids)
-            simd.sparse_dots(&view, ids, count, right, self.width, sums)
-        elif view.single:
-            few_dots(&view, <const float*>view.data, first, count, right, self.k, sums)
+        if self.width <= THIN:
+            simd.thin_sparse_dots(&self.view, first, count, right, self.width, sums)
         else:
-            few_dots(&view, <const double*>view.data, first, count, right, self.k, sums)
+            count_from(first, count, ids)
+            simd.sparse_dots(&self.view, ids, count, right, self.width, sums)
 
     cdef void run(self, Index task, int worker) noexcept nogil:
         cdef Index first = task * self.per_task, last = min(first + self.per_task, self.height), count
@@ -195,9 +175,12 @@ cdef class Multiplication(Arena):
             count, down, across = min(<Index>HEIGHT, last - first), self.width, 1
             if self.view.indptr:
                 self.add_sparse(first, count, sums)
+            elif self.by_dots:
+                self.add_by_dots(first, count, sums)
             elif self.by_columns and count == HEIGHT:
-                self.add_across(first, sums)
-                down, across = 1, HEIGHT
+                count = min(<Index>TALL, (last - first) // HEIGHT * HEIGHT)
+                self.add_across(first, count, sums)
+                down, across = 1, count
             else:
                 self.add_dense(first, count, sums)
             if self.single_result:
@@ -211,7 +194,7 @@ cdef inline void write(
     const double* sums, Index count, Index k, Index down, Index across, const double* offset, cython.floating* out
 ) noexcept nogil:
     cdef Index i, j
-    if k < 8:
+    if k < 8 or across > 1:
         for j in range(k):
             for i in range(count):
                 out[i * k + j] = <cython.floating>(sums[i * down + j * across] + offset[j])
@@ -219,6 +202,14 @@ cdef inline void write(
     for i in range(count):
         for j in range(k):
             out[i * k + j] = <cython.floating>(sums[i * down + j] + offset[j])
+
+
+cdef void lines_task(void* job, Index task, int worker) noexcept nogil:
+    (<Multiplication>job).copy_lines(task * DEPTH)
+
+
+cdef void panel_task(void* job, Index task, int worker) noexcept nogil:
+    (<Multiplication>job).copy_panel(task * (<Multiplication>job).span)
 
 
 cdef void multiply_task(void* job, Index task, int worker) noexcept nogil:
@@ -229,22 +220,29 @@ cdef bint is_tiny(Rows rows, Index k, dtype):
     return max(rows.d, k) <= TINY and rows.dtype == dtype and rows.factors is None and rows.matrix.flags.forc
 
 
+cdef as_floats(array):
+    return array if array.dtype in FLOATS and array.flags.aligned else array.astype(np.float64)
+
+
 cdef int take_right(Multiplication job, right) except -1:
     """Give the job its thin matrix, in the layout that its loop reads."""
-    cdef bint unpadded = job.tiny or (job.view.indptr and job.k <= MOST_UNPADDED)
-    right = np.asarray(right, np.float64, order="C" if unpadded else "K")
-    cdef Rows given = Rows(right, False)
-    job.blocks.append(right)
     cdef Index lanes = max((simd.panel32 if job.single else simd.panel64) // 2, 4)
-    job.span = job.width = job.k if unpadded else round_up(job.k, lanes)
-    if unpadded:
+    job.by_dots &= 4 * job.k <= 3 * lanes and job.depth >= SHORTEST_DOT + 10 * (job.k - 1)
+    if job.by_dots or job.tiny or (job.view.indptr and job.k <= 2):
+        lanes = 1
+    elif job.view.indptr and job.k <= THIN:
+        lanes = THIN
+    job.span = job.width = round_up(job.k, lanes)
+    cdef bint in_panels = job.k > 64 and right.flags.f_contiguous and not job.view.indptr
+    if job.by_dots:
+        right = np.ascontiguousarray(right.T, np.float32 if job.single else np.float64)
+    cdef Rows given = Rows(as_floats(right.T if in_panels else right), False)
+    job.blocks.append(given)
+    job.given = given.view
+    if job.by_dots or (lanes == 1 and not given.view.single and given.matrix.flags.c_contiguous):
         job.right = <char*>given.view.data
-    elif job.k > 64 and right.flags.f_contiguous and not job.view.indptr:
-        given = Rows(right.T, False)
-        job.lay_out_panels(&given.view)
-    else:
-        job.lay_out(&given.view)
-    return 0
+        return 0
+    return job.lay_out(in_panels)
 
 
 def multiply(Rows rows, right, origin=None, offset=None, bint transposed=False, bint single=False, dtype=np.float64):
@@ -268,7 +266,7 @@ def multiply(Rows rows, right, origin=None, offset=None, bint transposed=False, 
     cdef bint plain = not (rows.sparse or transposed)
     if plain and rows.n < FEW_ROWS and job.k >= 2 * HEIGHT and job.depth >= 64:  # then `right` is best read in place
         few = rows.dense(np.arange(rows.n)) - origins
-        result[:] = multiply(Rows(np.require(right, np.float64, "A").T, False), few.T).T + offsets
+        result[:] = multiply(Rows(as_floats(right).T, False), few.T, single=single).T + offsets
         return result
     cdef Rows out = Rows(result, False)
     job.origin, job.offset = &origins[0], &offsets[0]
@@ -276,7 +274,8 @@ def multiply(Rows rows, right, origin=None, offset=None, bint transposed=False, 
     job.tiny = plain and is_tiny(rows, job.k, dtype)
     job.in_place = origin is None and rows.view.single == single and not transposed and rows.view.column_stride > 0
     job.by_columns = plain and rows.view.row_stride == (4 if rows.view.single else 8) and rows.factors is None
-    job.by_columns &= job.k < 8 and (job.in_place or not single)
+    job.by_columns &= job.k <= 32 and (job.in_place or not single)
+    job.by_dots = plain and job.in_place and rows.view.column_stride == rows.matrix.itemsize and not job.tiny
     take_right(job, right)
     run_all(job, rows)
     return result
@@ -285,10 +284,13 @@ def multiply(Rows rows, right, origin=None, offset=None, bint transposed=False, 
 cdef int run_all(Multiplication job, Rows rows) except -1:
     job.stride = HEIGHT if job.transposed else round_up(min(rows.d, <Index>DEPTH), 4) | (16 if rows.d > 64 else 0)
     job.room_size = round_up(HEIGHT * job.width + (DEPTH if job.transposed else HEIGHT) * job.stride, 8)
+    if job.by_columns:
+        job.room_size = max(job.room_size, TALL * (job.width + STREAMS))
     cdef double terms = rows.n if job.transposed else rows.width
     cdef double cost = (1 if job.tiny else 10) + job.k + terms * (0.5 + job.width / 8.0)
     cdef int threads = threads_for(job.height * cost)
-    cdef Index shares = threads * (64 if rows.sparse else 8)  # a few sparse rows often hold most of the values
+    # A few sparse rows often hold most of the values.
+    cdef Index shares = threads * (64 if rows.sparse else 2 if job.by_columns else 8)
     job.per_task = round_up(1 + min(job.height // shares, <Index>(2e6 / cost)), HEIGHT)
     job.rooms = <double*>job.take(threads * job.room_size, sizeof(double))
     return parallel(multiply_task, <void*>job, ceil_div(job.height, job.per_task), threads)

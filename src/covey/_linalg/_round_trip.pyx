@@ -19,26 +19,31 @@ cdef enum:
 @cython.final
 cdef class RoundTrip(Arena):
     cdef RowView view
+    cdef bint single
     cdef Index k, width, stride, per_task
     cdef const double[::1] origin
-    cdef double[:, ::1] right
+    cdef const void* right
     cdef double[:, :, ::1] sums  # for each task: its part of the result, transposed
-    cdef double* rooms  # for each worker: some rows, then their products with `right`
+    cdef double* rooms  # for each worker: some rows, their products with `right`, and those in float32
 
     cdef void run(self, Index task, int worker) noexcept nogil:
         cdef Index row = task * self.per_task, last = min(row + self.per_task, self.view.n), d = self.view.d, count
-        cdef Index width = self.width, stride = self.stride
-        cdef double* copy = self.rooms + worker * HEIGHT * (stride + width)
+        cdef Index width = self.width, stride = self.stride, i
+        cdef double* copy = self.rooms + worker * HEIGHT * (stride + 2 * width)
         cdef double* images = copy + HEIGHT * stride
+        cdef float* rounded = <float*>(images + HEIGHT * width)
+        cdef const void* weights = <void*>rounded if self.single else <void*>images
         cdef Product product
         while row < last:
             count = min(<Index>HEIGHT, last - row)
-            copy_part(&self.view, row, count, 0, d, &self.origin[0], False, copy, stride)
+            copy_part(&self.view, row, count, 0, d, &self.origin[0], self.single, copy, stride)
             memset(images, 0, count * width * sizeof(double))
-            product = Product(copy, 0, stride, 1, &self.right[0, 0], width, count, self.k, d, images, width)
-            simd.add_product(&product, False)
-            product = Product(images, 0, 1, width, copy, stride, self.k, d, count, &self.sums[task, 0, 0], stride)
-            simd.add_product(&product, False)
+            product = Product(copy, 0, stride, 1, self.right, width, count, self.k, d, images, width)
+            simd.add_product(&product, self.single)
+            for i in range(count * width if self.single else 0):
+                rounded[i] = <float>images[i]
+            product = Product(weights, 0, 1, width, copy, stride, self.k, d, count, &self.sums[task, 0, 0], stride)
+            simd.add_product(&product, self.single)
             row += count
 
 
@@ -46,16 +51,18 @@ cdef void trip_task(void* trip, Index task, int worker) noexcept nogil:
     (<RoundTrip>trip).run(task, worker)
 
 
-def scatter_times(Rows rows, origin, right):
-    """Return `(rows - origin).T @ (rows - origin) @ right`."""
+def scatter_times(Rows rows, origin, right, bint single=False):
+    """Return `(rows - origin).T @ (rows - origin) @ right`. With `single`, its short sums are in float32."""
     cdef RoundTrip trip = RoundTrip()
-    trip.view, trip.origin, trip.k = rows.view, origin, right.shape[1]
-    trip.width, trip.stride = round_up(trip.k, simd.panel64 // 2), record_width(rows.d)
+    trip.view, trip.origin, trip.k, trip.single = rows.view, origin, right.shape[1], single
+    cdef Index lanes = (simd.panel32 if single else simd.panel64) // 2
+    trip.width, trip.stride = round_up(trip.k, lanes), record_width(round_up(rows.d, lanes))
     trip.per_task = round_up(max(ceil_div(rows.n, MOST_TASKS), 48 * trip.k), HEIGHT)
     cdef Index tasks = ceil_div(rows.n, trip.per_task)
     cdef int threads = threads_for(rows.n * rows.d * (1 + trip.k / 4.0))
-    trip.right, trip.sums = np.zeros((rows.d, trip.width)), np.zeros((tasks, trip.k, trip.stride))
-    trip.right.base[:, :trip.k] = right
-    trip.rooms = <double*>trip.zeros(threads * HEIGHT * (trip.stride + trip.width), sizeof(double))
+    cdef Rows padded = Rows(np.zeros((rows.d, trip.width), np.float32 if single else np.float64), False)
+    padded.matrix[:, :trip.k] = right
+    trip.right, trip.sums = padded.view.data, np.zeros((tasks, trip.k, trip.stride))
+    trip.rooms = <double*>trip.zeros(threads * HEIGHT * (trip.stride + 2 * trip.width), sizeof(double))
     parallel(trip_task, <void*>trip, tasks, threads)
     return trip.sums.base.sum(axis=0)[:, :rows.d].T

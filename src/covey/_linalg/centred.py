@@ -23,7 +23,7 @@ _SAMPLE = 128  # rows that place the origin
 _FAR = 1e4  # a squared mean over this many variances costs digits
 _ROWS_AT_ONCE = 1 << 16
 _VALUES_AT_ONCE = 1 << 22
-_WORTH_SINGLE = 1e7  # multiplications
+_WORTH_SINGLE = 3e6  # multiplications
 
 
 class Centred:
@@ -88,24 +88,26 @@ class Centred:
     def _mirror(self) -> Rows:
         return Rows(self.rows.matrix.T.tocsr())
 
-    def times(self, right: Floats) -> Floats:
+    def times(self, right: Floats, single: bool = False) -> Floats:
         if self.rows.sparse:
-            return multiply(self.rows, right, offset=-self._rest @ right)
-        return multiply(self.rows, right, self.mean)
+            return multiply(self.rows, right, offset=-(self._rest @ right))
+        return multiply(self.rows, right, self.mean, single=single)
 
-    def transposed_times(self, right: Floats) -> Floats:
+    def transposed_times(self, right: Floats, single: bool = False) -> Floats:
         if self.rows.sparse:
             return multiply(self._mirror, right) - np.outer(np.einsum("ij->j", right), self._rest).T
         parts = [slice(first, first + _ROWS_AT_ONCE) for first in range(0, self.n, _ROWS_AT_ONCE)]
         X, total = self.rows.matrix, np.zeros((self.d, right.shape[1]))
         for part in parts:
-            total += multiply(Rows(X[part], False), right[part], self.mean, transposed=True)
+            total += multiply(Rows(X[part], False), right[part], self.mean, transposed=True, single=single)
         return total
 
-    def gram_times(self, right: Floats, of_rows: bool) -> Floats:
-        """Return `gram(of_rows) @ right`, without forming that."""
+    def gram_times(self, right: Floats, of_rows: bool, single: bool = False) -> Floats:
+        """Return `gram(of_rows, single) @ right`, without forming that."""
+        if not self.rows.sparse and of_rows:
+            return self.times(self.transposed_times(right, single), single)
         if not self.rows.sparse:
-            return self.times(self.transposed_times(right)) if of_rows else scatter_times(self.rows, self.mean, right)
+            return scatter_times(self.rows, self.mean, right, single)
         if of_rows:  # columns that sum to zero take nothing from the mean
             return self.times(multiply(self._mirror, right - np.einsum("ij->j", right) / self.n))
         return multiply(self._mirror, self.times(right))
@@ -160,19 +162,24 @@ def centred_product(
             X = rows.matrix
             used = Rows(csr_array((X.data, np.arange(X.nnz), X.indptr), (rows.n, X.nnz)))
             return multiply(used, right[X.indices], offset=-mean @ right, dtype=dtype)
-    elif whitened or rows.n < 64 or not _is_near_zero(mean, variance * (4 if single else _FAR), right):
+    elif whitened or _is_cheap_to_centre(rows, right) or not _is_near_zero(mean, variance, single, right):
         return multiply(rows, right, mean, single=single, dtype=dtype)
     return multiply(rows, right, offset=-np.einsum("i,ij->j", mean, right), single=single, dtype=dtype)
 
 
-def _is_near_zero(mean: Floats, most: float, right: Floats) -> bool:
+def _is_cheap_to_centre(rows: Rows, right: Floats) -> bool:
+    return rows.n < max(64, 4 * right.shape[1])
+
+
+def _is_near_zero(mean: Floats, variance: float, single: bool, right: Floats) -> bool:
     """Whether the mean can be taken out after the product, at the cost of a few bits."""
-    return mean.shape == right.shape[:1] and bool((mean * mean).sum() <= most)
+    return mean.shape == right.shape[:1] and bool((mean * mean).sum() <= variance * (4 if single else _FAR))
 
 
 def suits_single(rows: Rows, right: Floats, dtype: np.dtype[Any]) -> bool:
     """Whether a product is large enough to gain from float32 sums, and its result no more precise."""
-    return dtype == np.float32 and rows.n * right.size > _WORTH_SINGLE
+    work = rows.n * len(right) * max(right.shape[1], 16)  # a thinner product is spent reading the rows
+    return dtype == np.float32 and (work > _WORTH_SINGLE or right.dtype == np.float32)
 
 
 def _less_far_means(rows: Rows, means: Floats, far: Flags) -> tuple[Rows, Floats]:

@@ -14,6 +14,7 @@ import numpy as np
 from covey._core.arrays import Floats
 from covey._core.detached import Result, detached
 from covey._core.threads import one_blas_thread
+from covey._linalg._gram_schmidt import take_out
 from covey._linalg._lapack import greatest_eigenpairs, pivoted_root
 from covey._linalg.sketch import orthonormal
 
@@ -134,11 +135,8 @@ class _Krylov:
         images, basis = self.product(self.block), self.basis[: self.fixed + self.used]
         self.unit = self.unit or float(np.abs(images).max()) or 1.0  # keeps squares in range
         images = np.divide(images, self.unit, order="C")
-        coupled = basis[self.fixed + self.coupled :]
-        first = images @ coupled.T
-        images -= first @ coupled
-        along = images @ basis.T
-        images -= along @ basis
+        first = take_out(images, basis[self.fixed + self.coupled :])
+        along = take_out(images, basis)
         self.projected[new, : self.used] = along[:, self.fixed :]
         self.projected[new, self.coupled : self.used] += first
         self.block, self.coupled = self._orthonormal(images, float(np.vdot(along, along))), new.start
@@ -152,7 +150,7 @@ class _Krylov:
         basis, sound = self.basis[: self.fixed + self.used], False
         for attempt in itertools.count():
             if attempt % 2 and not sound:  # removes what rounding left, now that it has been magnified
-                block -= block @ basis.T @ basis
+                take_out(block, basis)
             squares, axes = np.linalg.eigh(block @ block.T)
             block = (axes / np.sqrt(np.maximum(squares, 1e-15 * squares[-1] + 1e-280))).T @ block
             if attempt == 0:

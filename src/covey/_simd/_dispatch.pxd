@@ -48,7 +48,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         CHI_SQUARED, BRAY_CURTIS, SINGLE_PRODUCT
 
     enum:
-        TALLEST_TILE, TINY
+        SHORTEST_DOT, TALLEST_TILE, TINY
 
     struct Tile:
         const void* rows
@@ -151,6 +151,14 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         Index group_bits, group_stride, left_step
         const void* right
         Index right_stride, n_rows, n_lanes, depth
+        double* out
+        Index out_stride
+
+    struct Dots:
+        const void* a
+        Index n_a, a_stride
+        const void* b
+        Index n_b, b_stride, length
         double* out
         Index out_stride
 
@@ -264,6 +272,8 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         void tiny_product(const RowView*, Index, Index, const double*, const double*, Index, const double*, void*) const
         void pack_columns(const RowView*, Index, Index, const double*, bool, void*, Index) const
         void square_rows(const RowView*, Index, Index, double*, Index) const
+        void add_dots(const Dots*, bool) const
+        void thin_sparse_dots(const RowView*, Index, Index, const double*, Index, double*) const
 
         double attract(const Edges*, const float*, Index, Index, Index, bool, float*) const
         void repel(const Brood*, const float*, Index, const int32_t*, Index, Visit*, Index, float*) const

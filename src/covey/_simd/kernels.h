@@ -203,6 +203,18 @@ struct Product {
     Index out_stride;
 };
 
+// Two sets of rows, whose `length` is at least SHORTEST_DOT.
+struct Dots {
+    const void* a;
+    Index n_a, a_stride;
+    const void* b;
+    Index n_b, b_stride, length;
+    double* out;
+    Index out_stride;
+};
+
+enum { SHORTEST_DOT = 16 };
+
 enum { TINY = 4 };  // the most rows and columns of the matrix that `tiny_product` takes
 
 enum { SOURCES = 32 };  // nodes from which paths are found together
@@ -350,6 +362,8 @@ struct Kernels {
     void (*pack_columns)(const RowView*, Index first, Index count, const double* origin, bool single, void* panels,
                          Index panel_size);
     void (*square_rows)(const RowView*, Index first, Index count, double* out, Index stride);
+    void (*add_dots)(const Dots*, bool single);
+    void (*thin_sparse_dots)(const RowView*, Index first, Index count, const double* right, Index width, double* out);
 
     // forces.h
     double (*attract)(const Edges*, const float* places, Index d, Index first, Index last, bool logs, float* forces);

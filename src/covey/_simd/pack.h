@@ -61,6 +61,38 @@ FLATTEN void pack(const RowView* view, const Index* ids, Index count, Frame fram
         for (Index i = 0; i < padded; i += PANEL<T>) panel_norms(panels + i * d, d, norms + i);
 }
 
+// Does the work of `shift` for a multiple of four consecutive rows in Fortran order, by transposing squares.
+template <class Source, class T>
+INLINE void shift_columns(const RowView view, Index first, Index count, Frame frame, T* out, Index stride) {
+    for (Index j = 0; j < view.d; j += 4) {
+        const Source* columns[4];
+        double origins[4], scales[4];
+        UNROLL for (int c = 0; c < 4; ++c) {
+            const Index column = lesser(j + c, view.d - 1);
+            columns[c] = reinterpret_cast<const Source*>(view.data + column * view.column_stride) + first;
+            origins[c] = frame.origin[column], scales[c] = j + c < view.d ? frame.scale : 0;
+        }
+        for (Index i = 0; i < count; i += 4) {
+            Quad<T> square[4];
+            UNROLL for (int c = 0; c < 4; ++c) {
+                __builtin_prefetch(reinterpret_cast<const char*>(columns[c] + i) + 16 * view.column_stride);
+                const Quad<double> values = (load_widened<4>(columns[c] + i) - origins[c]) * scales[c];
+                square[c] = __builtin_convertvector(values, Quad<T>);
+            }
+            transpose(square);
+            UNROLL for (int r = 0; r < 4; ++r) store(out + (i + r) * stride + j, square[r]);
+        }
+    }
+}
+
+// How many of the first rows `shift_columns` can take.
+INLINE Index rows_in_columns(const RowView& view, const Index* ids, Index count) {
+    if (view.row_stride != (view.single ? 4 : 8) || view.factors) return 0;
+    Index run = 0;
+    while (run < count && ids[run] == ids[0] + run) ++run;
+    return run / 4 * 4;
+}
+
 // Writes rows one after another, and their squared norms unless `norms` is null. `stride` is at
 // least d rounded up to four; the columns past that are left alone.
 template <class T>
@@ -69,9 +101,12 @@ FLATTEN void shift(const RowView* view, const Index* ids, Index count, Frame fra
     using Narrowed = typename VectorOf<T, N>::Type;
     const Index d = view->d;
     const Point origin = point(frame.origin);
-    for (Index i = 0; i < count; ++i) prefetch_row(*view, ids[i]);
+    const Index done = norms ? 0 : rows_in_columns(*view, ids, count);
+    if (done && view->single) shift_columns<float>(*view, ids[0], done, frame, out, stride);
+    else if (done) shift_columns<double>(*view, ids[0], done, frame, out, stride);
+    for (Index i = done; i < count; ++i) prefetch_row(*view, ids[i]);
     with_reader(view, [=](auto reader) {
-        for (Index i = 0; i < count; ++i) {
+        for (Index i = done; i < count; ++i) {
             const auto row = reader[ids[i]], next = reader[ids[lesser(i + 1, count - 1)]];
             T* to = out + i * stride;
             typename VectorOf<double, N>::Type sums[2] = {};

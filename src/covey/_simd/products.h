@@ -54,6 +54,71 @@ void add_product(const Product* product, bool single) {
     (single ? add_product_of<float> : add_product_of<double>)(*product);
 }
 
+template <class T, int A, int B>
+INLINE void add_dots_tile(const Dots dots, Index first_a, Index first_b) {
+    using V = Vector<T>;
+    const T* a = static_cast<const T*>(dots.a) + first_a * dots.a_stride;
+    const T* b = static_cast<const T*>(dots.b) + first_b * dots.b_stride;
+    V sums[A][B] = {};
+    const auto take = [&](Index at, auto keep) {
+        V values[B];
+        UNROLL for (int j = 0; j < B; ++j) values[j] = in_register(keep(load<V>(b + j * dots.b_stride + at)));
+        UNROLL for (int i = 0; i < A; ++i) {
+            const V value = in_register(load<V>(a + i * dots.a_stride + at));
+            UNROLL for (int j = 0; j < B; ++j) sums[i][j] = mul_add(value, values[j], sums[i][j]);
+        }
+    };
+    const Index last = dots.length - LANES<T>;
+    Index at = 0;
+    for (; at < last; at += LANES<T>) take(at, [](V v) { return v; });
+    V places;  // the last vector ends with the rows, so it may repeat some columns
+    UNROLL for (int i = 0; i < LANES<T>; ++i) places[i] = i;
+    take(last, [&](V v) { return places >= T(at - last) ? v : V{}; });
+    UNROLL for (int j = 0; j < B; ++j) {
+        Quad<T> parts[4] = {};
+        UNROLL for (int i = 0; i < A; ++i) parts[i] = fold(sums[i][j]);
+        const Quad<T> totals = sum_each(parts);
+        UNROLL for (int i = 0; i < A; ++i) dots.out[(first_a + i) * dots.out_stride + first_b + j] += totals[i];
+    }
+}
+
+template <class T>
+FLATTEN void add_dots_of(const Dots dots) {
+    in_steps<3>(0, dots.n_b, [=](Index j, auto width) {
+        in_steps<4>(0, dots.n_a, [=](Index i, auto height) {
+            add_dots_tile<T, decltype(height)::value, decltype(width)::value>(dots, i, j);
+        });
+    });
+}
+
+// Adds a @ b.T to `out`, with the columns across the lanes. It needs no packing, so it suits a side of very few rows.
+void add_dots(const Dots* dots, bool single) { (single ? add_dots_of<float> : add_dots_of<double>)(*dots); }
+
+template <class V, class T>
+INLINE void thin_sparse_dots_of(const RowView view, const T* values, Index first, Index count, const double* right,
+                                double* out) {
+    constexpr Index WIDTH = sizeof(V) / sizeof(double);
+    const auto term = [&](int64_t at) { return load<V>(right + WIDTH * view.indices[at]) * double(values[at]); };
+    for (Index row = first; row < first + count; ++row, out += WIDTH) {
+        V sums[4] = {};
+        int64_t at = view.indptr[row], end = view.indptr[row + 1];
+        for (; at + 4 <= end; at += 4) UNROLL for (int i = 0; i < 4; ++i) sums[i] += term(at + i);
+        for (; at < end; ++at) sums[0] += term(at);
+        store(out, ((sums[0] + sums[1]) + (sums[2] + sums[3])) * (view.factors ? view.factors[row] : 1));
+    }
+}
+
+// Consecutive sparse rows times a matrix of 1, 2 or 4 columns, for which `sparse_dots` would wait on its one sum.
+FLATTEN void thin_sparse_dots(const RowView* view, Index first, Index count, const double* right, Index width,
+                              double* out) {
+    const auto run = [&](const auto* values) {
+        if (width == 1) thin_sparse_dots_of<double>(*view, values, first, count, right, out);
+        else if (width == 2) thin_sparse_dots_of<VectorOf<double, 2>::Type>(*view, values, first, count, right, out);
+        else thin_sparse_dots_of<Quad<double>>(*view, values, first, count, right, out);
+    };
+    view->single ? run(reinterpret_cast<const float*>(view->data)) : run(reinterpret_cast<const double*>(view->data));
+}
+
 // With both sizes known, the compiler puts the rows across the lanes. It rounds as the float64 tile does.
 template <int D, int K, class T>
 INLINE void tiny_product_of(const T* __restrict rows, Index down, Index across, Index count,

@@ -275,12 +275,13 @@ INLINE V sum_each(V (&q)[4]) {
     return (q[0] + q[1]) + (q[2] + q[3]);
 }
 
-// Adds the quarters or halves of a vector until four lanes are left.
+// Adds the quarters or halves of a vector until four lanes are left. A vector of two gains zeros.
 template <class V>
 INLINE auto fold(V v) {
     using Q = Quad<decltype(+v[0])>;
-    Q sum = {v[0], v[1], v[2], v[3]};
-    UNROLL for (int i = 4; i < LANES<float>; i += 4) sum += Q{v[i], v[i + 1], v[i + 2], v[i + 3]};
+    constexpr int N = sizeof v / sizeof v[0];
+    Q sum = {v[0], v[1], N > 2 ? v[2 % N] : 0, N > 2 ? v[3 % N] : 0};
+    UNROLL for (int i = 4; i < N; i += 4) sum += Q{v[i], v[i + 1], v[i + 2], v[i + 3]};
     return sum;
 }
 

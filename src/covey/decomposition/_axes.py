@@ -1,7 +1,7 @@
 """The principal axes of centred rows, by the quickest route that keeps their digits."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -13,12 +13,13 @@ from covey._core.arrays import Floats
 from covey._linalg._products import multiply
 from covey._linalg.centred import Centred
 from covey._linalg.eigen import Eigenpairs, are_few, dense_eigenpairs, factorising, is_small, leading_eigenpairs
-from covey._linalg.sketch import random_start, sketched_svd
+from covey._linalg.sketch import Times, random_start, sketched_svd
 
 Count = int | Callable[[Floats], int]  # of the axes to keep, or a function of all the squares that gives it
 
 _RESIDUAL = 1e-12
 _WIDEST_SPAN = 1e7  # of the eigenvalues of products, beyond which the least has under nine digits
+_WIDEST_SINGLE_SPAN = 1e3
 _WORTH_SINGLE = 1e8  # multiplications
 _SINGLE_ERROR = 2.2e-7  # the typical share that a float32 sum of 256 terms is off
 
@@ -73,9 +74,7 @@ def _leading_of_gram(gram: Floats, k: int, tol: float) -> Eigenpairs:
     return dense_eigenpairs(gram, k)
 
 
-def _leading(
-    times: Callable[[Floats], Floats], side: int, k: int, tol: float, most_rows: int, least: int = 4
-) -> Eigenpairs:
+def _leading(times: Times, side: int, k: int, tol: float, most_rows: int, least: int = 4) -> Eigenpairs:
     return leading_eigenpairs(
         lambda block: times(block.T).T, side, k, tol=tol, most_rows=most_rows, size=least if k <= 40 else 8
     )
@@ -173,12 +172,25 @@ def sketched_axes(data: Centred, k: int, size: int, steps: int, stream: RandomSt
     """Return the axes that `steps` powers of `size` random directions give."""
     wide, side = data.wide, data.n if data.wide else data.d
     inner, outer = (data.transposed_times, data.times) if wide else (data.times, data.transposed_times)
-    start, found = random_start(stream, side, size), None
-    if side < 4 * steps * size:  # then forming the products costs less than the steps
-        gram = Rows(data.gram(of_rows=wide), False)
-        found = sketched_svd(inner, outer, lambda right: multiply(gram, right), start, k, steps)
-    if found is None or found.values[-1] ** 2 * _WIDEST_SPAN < found.values[0] ** 2:
-        found = sketched_svd(inner, outer, partial(data.gram_times, of_rows=wide), start, k, steps)
-    left, values, right = found
+    start = random_start(stream, side, size)
+    for step, widest_span in _ways_to_step(data, worth_forming=side < 4 * steps * size):
+        left, values, right = sketched_svd(inner, outer, step, start, k, steps)
+        if values[-1] ** 2 * widest_span >= values[0] ** 2:
+            break
     scores, vectors = (right, left) if wide else (left, right)
     return Axes(values**2, vectors.T, max(data.total - float(values @ values), 0), scores * values)
+
+
+def _ways_to_step(data: Centred, worth_forming: bool) -> Iterator[tuple[Times, float]]:
+    """Yield products with the Gram matrix, quickest first, each with the span of variances that it keeps well."""
+    if data.rows.dtype == np.float32 and data.n * data.d > 1e5 and 1e-15 < data.total < 1e25:
+        yield _gram_product(data, worth_forming, single=True), _WIDEST_SINGLE_SPAN
+    if worth_forming:
+        yield _gram_product(data, formed=True, single=False), _WIDEST_SPAN
+    yield _gram_product(data, formed=False, single=False), _WIDEST_SPAN
+
+
+def _gram_product(data: Centred, formed: bool, single: bool) -> Times:
+    if formed:
+        return partial(multiply, Rows(data.gram(data.wide, single), False))
+    return partial(data.gram_times, of_rows=data.wide, single=single)

@@ -23,6 +23,7 @@ from covey.decomposition._likelihood import likeliest_rank
 
 _ROUNDED = ("components_", "mean_", "explained_variance_", "explained_variance_ratio_", "singular_values_")
 _VALUES_AT_ONCE = 1 << 19
+_MANY_ENTRIES = 100_000
 
 
 @public
@@ -216,9 +217,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return result
 
     def _project(self, rows: Rows) -> Floats:
-        right, mean = self._precise("components_").T, self._precise("mean_")
+        dtype, mean = self._dtype_for(rows), self._precise("mean_")
+        right = self._components_for(dtype).T
+        if self.whiten and 8 * rows.n < rows.d:  # then the result is the smaller to scale
+            places = centred_product(rows, mean, self._variance, right, dtype, whitened=True)
+            return (places / self._units()).astype(dtype, copy=False)
         right = right / self._units() if self.whiten else right
-        return centred_product(rows, mean, self._variance, right, self._dtype_for(rows), self.whiten)
+        return centred_product(rows, mean, self._variance, right, dtype, self.whiten)
+
+    def _components_for(self, dtype: np.dtype[Any]) -> Floats:
+        """Many float32 components are used as they are shown: to check their hidden digits would take longest."""
+        many = dtype == np.float32 and self.components_.size > _MANY_ENTRIES
+        return self.components_ if many else self._precise("components_")
 
     def _dtype_for(self, rows: Rows) -> np.dtype[Any]:
         return np.promote_types(rows.dtype, self.components_.dtype)
@@ -229,9 +239,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         rows = check_rows(X, sparse=None)
         if rows.d != len(self.components_):
             raise ValueError(f"X has {rows.d} columns, but components_ has {len(self.components_)} rows.")
-        right = self._precise("components_")
-        right = right * np.sqrt(self._precise("explained_variance_"))[:, None] if self.whiten else right
         mean, dtype = self._precise("mean_"), self._dtype_for(rows)
+        right = self._components_for(dtype)
+        right = right * np.sqrt(self._precise("explained_variance_"))[:, None] if self.whiten else right
         return multiply(rows, right, offset=mean, single=suits_single(rows, right, dtype), dtype=dtype)
 
     def _model(self) -> tuple[Floats, Floats, float]:

@@ -73,13 +73,13 @@ class _SpreadCentred(Centred):
     def _root(self) -> Floats:
         return root_of(self._found.scatter)
 
-    def times(self, right: Floats) -> Floats:
+    def times(self, right: Floats, single: bool = False) -> Floats:
         return self._root @ right
 
-    def transposed_times(self, right: Floats) -> Floats:
+    def transposed_times(self, right: Floats, single: bool = False) -> Floats:
         return self._root.T @ right
 
-    def gram_times(self, right: Floats, of_rows: bool) -> Floats:
+    def gram_times(self, right: Floats, of_rows: bool, single: bool = False) -> Floats:
         return self.transposed_times(self.times(right))
 
     def steps_for_gram(self) -> float:

@@ -1,0 +1,3 @@
+from covey._core.arrays import Floats
+
+def take_out(block: Floats, basis: Floats) -> Floats: ...
