@@ -47,6 +47,7 @@ modules = {
   '_linalg/_products': {},
   '_linalg/_round_trip': {},
   '_linalg/_strips': {},
+  '_linalg/_tridiagonal': {},
   '_spatial/_centres': {},
   '_spatial/_dense_centres': {},
   '_spatial/_sparse_centres': {},

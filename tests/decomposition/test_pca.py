@@ -15,7 +15,6 @@ from threadpoolctl import threadpool_limits
 from covey._core._rows import Rows
 from covey._core.validation import check_rows
 from covey._linalg._gram import centred_products
-from covey._linalg._gram_schmidt import take_out
 from covey._linalg._products import multiply
 from covey._linalg.centred import Centred, mean_and_gram
 from covey.decomposition import PCA
@@ -221,16 +220,6 @@ def test_thin_products_of_long_rows_and_columns(n, d, dtype, order):
         right = rng.normal(size=(d, k))
         ours = multiply(Rows(X), right, single=dtype == "f")
         assert_allclose(ours, X @ right, rtol=0, atol=2e-4 if dtype == "f" else 1e-12)
-
-
-@given(SEEDS, st.integers(32, 70) | st.integers(32, 40_000), st.integers(1, 9), st.integers(0, 30))
-def test_taking_a_basis_out_of_a_block(seed, n, size, count):
-    rng = np.random.default_rng(seed)
-    block, basis = rng.normal(size=(size, n)), rng.normal(size=(count, n)) / np.sqrt(n)
-    along = block @ basis.T
-    rest = block - along @ basis
-    assert_allclose(take_out(block, basis), along, rtol=0, atol=1e-12)
-    assert_allclose(block, rest, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -16,6 +16,7 @@ from covey._core.detached import Result, detached
 from covey._core.threads import one_blas_thread
 from covey._linalg._gram_schmidt import take_out
 from covey._linalg._lapack import greatest_eigenpairs, pivoted_root
+from covey._linalg._tridiagonal import Tridiagonal
 from covey._linalg.sketch import orthonormal
 
 Product = Callable[[Floats], Floats]  # of the matrix with each row of a block
@@ -23,6 +24,7 @@ Product = Callable[[Floats], Floats]  # of the matrix with each row of a block
 _ROUNDING = 2.0**-48
 _MOST_FOR_LAPACK = 200  # rows
 _MOST_FOR_ONE_THREAD = 600
+_MOST_FOR_SCIPY = 46_000  # its LAPACK counts work space in 32 bits, and NumPy's in 64
 
 
 class Eigenpairs(NamedTuple):
@@ -48,8 +50,21 @@ def dense_eigenpairs(matrix: Floats, k: int) -> Eigenpairs:
         values, vectors = factorising(n, lambda: greatest_eigenpairs(matrix, k))
         if len(values) == k:  # it can lose some of many that are equal
             return Eigenpairs(values[::-1], vectors[::-1])
-    values, vectors = factorising(n, lambda: np.linalg.eigh(matrix))
-    return Eigenpairs(values[::-1][:k], vectors.T[::-1][:k])
+    values, vectors = whole_spectrum(matrix, lambda _: k)
+    return Eigenpairs(values[:k], vectors)
+
+
+def whole_spectrum(matrix: Floats, count: Callable[[Floats], int]) -> tuple[Floats, Floats]:
+    """Return all the eigenvalues, greatest first, and as many eigenvectors as `count` makes of those."""
+
+    def solve() -> tuple[Floats, Floats]:
+        if len(matrix) > _MOST_FOR_SCIPY:
+            values, vectors = np.linalg.eigh(matrix)
+            return values[::-1], vectors.T[::-1][: count(values[::-1])]
+        solved = Tridiagonal(matrix)
+        return solved.values, solved.vectors(count(solved.values), on_pool=len(matrix) <= _MOST_FOR_ONE_THREAD)
+
+    return factorising(len(matrix), solve)
 
 
 def low_rank_eigenpairs(matrix: Floats, size: float) -> Eigenpairs | None:
@@ -73,7 +88,8 @@ def low_rank_eigenpairs(matrix: Floats, size: float) -> Eigenpairs | None:
 def factorising(side: int, call: Callable[[], Result]) -> Result:
     """Make a call that factorises a matrix of this width.
 
-    BLAS starts no threads for a tiny one, and gains nothing by them for a middling one. A large one takes long.
+    BLAS starts no threads for a tiny one. For a middling one they gain little, and would change its bits.
+    A large one takes long.
     """
     if side > _MOST_FOR_ONE_THREAD:
         return detached(call)
@@ -164,10 +180,20 @@ class _Krylov:
                 block[empty] = self.draws.random(block[empty].shape) - 0.5
         return block
 
-    def ritz_pairs(self, by_magnitude: bool) -> tuple[Floats, Floats]:
-        values, axes = np.linalg.eigh(self.projected[: self.used, : self.used])
+    def ritz_pairs(self, count: int, by_magnitude: bool) -> tuple[Floats, Floats]:
+        """Return at least the first `count`."""
+        projected = self.projected[: self.used, : self.used]
+        if not by_magnitude and 6 * count <= self.used:
+            values, axes = greatest_eigenpairs(projected, count)
+            if len(values) == count:
+                return values[::-1], axes[::-1]
+        values, axes = np.linalg.eigh(projected)
         order = np.argsort(-np.abs(values) if by_magnitude else -values)
         return values[order], axes.T[order]
+
+    def reach(self, values: Floats) -> float:
+        """About the size of the largest eigenvalue, which need not be among these."""
+        return max(np.abs(values).max(), -self.projected.diagonal()[: self.used].min())
 
     def vectors(self, axes: Floats) -> Floats:
         return axes @ self.basis[self.fixed : self.fixed + self.used]
@@ -187,16 +213,16 @@ def _search(space: _Krylov, k: int, tol: float, most_steps: int, by_magnitude: b
         step, full = step + 1, space.used + space.size > space.room
         if step < due and not full:
             continue
-        values, axes = space.ritz_pairs(by_magnitude)
+        values, axes = space.ritz_pairs(space.room if full else k, by_magnitude)
         residuals = np.linalg.norm(axes[:k, -space.size :] @ space.spill, axis=1)
-        allowed = tol * np.abs(values[:k]) + _ROUNDING * np.abs(values).max() + 1e-300
+        allowed = tol * np.abs(values[:k]) + _ROUNDING * space.reach(values) + 1e-300
         errors[step] = np.log((residuals / allowed).max() + 1e-9)
         if errors[step] <= 0 or _seems_hopeless(errors, most_steps):
             return Eigenpairs(values[:k] * space.unit, space.vectors(axes[:k]), bool(errors[step] <= 0))
+        if space.used**2 + 6000 > space.basis.shape[1] * space.size:  # then looking costs as much as a step
+            due = step + min(_steps_to_skip(errors, space.size), step // 2)
         if full:
             space.restart(values, axes)
-        elif space.used**2 + 6000 > space.basis.shape[1] * space.size:  # then looking costs as much as a step
-            due = step + min(_steps_to_skip(errors, space.size), step // 2)
 
 
 def _steps_to_skip(errors: dict[int, float], size: int) -> int:

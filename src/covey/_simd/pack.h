@@ -61,9 +61,8 @@ FLATTEN void pack(const RowView* view, const Index* ids, Index count, Frame fram
         for (Index i = 0; i < padded; i += PANEL<T>) panel_norms(panels + i * d, d, norms + i);
 }
 
-// Does the work of `shift` for a multiple of four consecutive rows in Fortran order, by transposing squares.
 template <class Source, class T>
-INLINE void shift_columns(const RowView view, Index first, Index count, Frame frame, T* out, Index stride) {
+INLINE void shift_columns_of(const RowView view, Index first, Index count, Frame frame, T* out, Index stride) {
     for (Index j = 0; j < view.d; j += 4) {
         const Source* columns[4];
         double origins[4], scales[4];
@@ -85,12 +84,13 @@ INLINE void shift_columns(const RowView view, Index first, Index count, Frame fr
     }
 }
 
-// How many of the first rows `shift_columns` can take.
-INLINE Index rows_in_columns(const RowView& view, const Index* ids, Index count) {
-    if (view.row_stride != (view.single ? 4 : 8) || view.factors) return 0;
-    Index run = 0;
-    while (run < count && ids[run] == ids[0] + run) ++run;
-    return run / 4 * 4;
+INLINE bool lies_in_columns(const RowView& view) { return view.row_stride == (view.single ? 4 : 8) && !view.factors; }
+
+// Does the work of `shift` for a multiple of four consecutive rows that lie in columns, by transposing squares.
+template <class T>
+INLINE void shift_columns(const RowView& view, Index first, Index count, Frame frame, T* out, Index stride) {
+    if (view.single) shift_columns_of<float>(view, first, count, frame, out, stride);
+    else shift_columns_of<double>(view, first, count, frame, out, stride);
 }
 
 // Writes rows one after another, and their squared norms unless `norms` is null. `stride` is at
@@ -101,9 +101,9 @@ FLATTEN void shift(const RowView* view, const Index* ids, Index count, Frame fra
     using Narrowed = typename VectorOf<T, N>::Type;
     const Index d = view->d;
     const Point origin = point(frame.origin);
-    const Index done = norms ? 0 : rows_in_columns(*view, ids, count);
-    if (done && view->single) shift_columns<float>(*view, ids[0], done, frame, out, stride);
-    else if (done) shift_columns<double>(*view, ids[0], done, frame, out, stride);
+    Index done = 0;
+    while (!norms && lies_in_columns(*view) && done < count && ids[done] == ids[0] + done) ++done;
+    if ((done -= done % 4)) shift_columns(*view, ids[0], done, frame, out, stride);
     for (Index i = done; i < count; ++i) prefetch_row(*view, ids[i]);
     with_reader(view, [=](auto reader) {
         for (Index i = done; i < count; ++i) {

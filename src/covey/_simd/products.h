@@ -169,6 +169,12 @@ template <class T>
 INLINE void pack_columns_of(const RowView& view, Index first, Index count, const double* origin, T* panels,
                             Index panel_size) {
     using V = Vector<T>;
+    const Index done = lies_in_columns(view) ? count / 4 * 4 : 0;
+    for (Index j = 0; done && j < view.d; j += PANEL<T>) {
+        RowView part = view;
+        part.data += j * view.column_stride, part.d = lesser(Index(PANEL<T>), view.d - j);
+        shift_columns(part, first, done, {origin + j, 1}, panels + j / PANEL<T> * panel_size, PANEL<T>);
+    }
     const bool plain = view.column_stride == sizeof(T) && view.single == (sizeof(T) == 4);
     const Index d = view.d, whole = plain ? d - d % PANEL<T> : 0;
     for (Index start = 0; start < count; start += 8)  // few enough rows for the hardware to follow
@@ -183,7 +189,7 @@ INLINE void pack_columns_of(const RowView& view, Index first, Index count, const
             }
         }
     with_reader(&view, [=](auto reader) {
-        for (Index start = 0; start < count; start += 16)
+        for (Index start = done; start < count; start += 16)
             for_quads(whole, d, [&](Index j, auto read) {
                 T* out = panels + j / PANEL<T> * panel_size + j % PANEL<T>;
                 for (Index i = start; i < lesser(start + 16, count); ++i)

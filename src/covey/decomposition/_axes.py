@@ -12,12 +12,19 @@ from covey._core._rows import Rows
 from covey._core.arrays import Floats
 from covey._linalg._products import multiply
 from covey._linalg.centred import Centred
-from covey._linalg.eigen import Eigenpairs, are_few, dense_eigenpairs, factorising, is_small, leading_eigenpairs
+from covey._linalg.eigen import (
+    Eigenpairs,
+    are_few,
+    dense_eigenpairs,
+    factorising,
+    is_small,
+    leading_eigenpairs,
+    whole_spectrum,
+)
 from covey._linalg.sketch import Times, random_start, sketched_svd
 
 Count = int | Callable[[Floats], int]  # of the axes to keep, or a function of all the squares that gives it
 
-_RESIDUAL = 1e-12
 _WIDEST_SPAN = 1e7  # of the eigenvalues of products, beyond which the least has under nine digits
 _WIDEST_SINGLE_SPAN = 1e3
 _WORTH_SINGLE = 1e8  # multiplications
@@ -41,7 +48,7 @@ def exact_axes(data: Centred, count: Count, *, by_squares: bool) -> Axes:
     if _suits_single(data) and (axes := _in_single(data, count)):
         return axes
     gram = data.gram(of_rows=wide)
-    axes = _of_gram(gram, count, rank=data.n - 1)
+    axes = _of_gram(gram, count, rank=data.n - 1, tol=_residual_for(data))
     if not _keeps_digits(axes, data):
         if not data.rows.sparse and (wide or not by_squares):
             return _of_root(data.triangle(), count)
@@ -50,19 +57,27 @@ def exact_axes(data: Centred, count: Count, *, by_squares: bool) -> Axes:
     return _from_left(data, axes) if wide else axes
 
 
+def _residual_for(data: Centred) -> float:
+    return 1e-8 if data.rows.dtype == np.float32 else 1e-12
+
+
 def _cut(squares: Floats, vectors: Floats, count: Count) -> Axes:
     k = count if isinstance(count, int) else count(squares)
     return Axes(squares[:k], vectors[:k], float(squares[k:].sum()))
 
 
-def _of_gram(gram: Floats, count: Count, rank: int, tol: float = _RESIDUAL) -> Axes:
+def _of_gram(gram: Floats, count: Count, rank: int, tol: float) -> Axes:
     side = len(gram)
     if isinstance(count, int) and count and are_few(side, count):
         found = _leading_of_gram(gram, count, tol)
         if (rest := gram.trace() - found.values.sum()) * _WIDEST_SPAN > gram.trace():
             return Axes(found.values, found.vectors, rest)
-    values, vectors, _ = dense_eigenpairs(gram, side)
-    return _cut(np.maximum(values, 0) * (np.arange(side) < rank), vectors, count)
+
+    def squares(values: Floats) -> Floats:
+        return np.maximum(values, 0) * (np.arange(side) < rank)
+
+    values, vectors = whole_spectrum(gram, lambda values: count if isinstance(count, int) else count(squares(values)))
+    return _cut(squares(values), vectors, len(vectors))
 
 
 def _leading_of_gram(gram: Floats, k: int, tol: float) -> Eigenpairs:
@@ -146,17 +161,17 @@ def _beyond(known: Floats, block: Floats) -> Floats:
     return np.linalg.qr((block - block @ known.T @ known).T)[0].T
 
 
-def _by_products(data: Centred, k: int, of_rows: bool, tol: float, most_rows: int, least: int = 4) -> Axes | None:
+def _by_products(data: Centred, k: int, of_rows: bool, most_rows: int, least: int = 4) -> Axes | None:
     """Find the eigenpairs of the products among the rows or the columns, without forming those."""
     times, side = partial(data.gram_times, of_rows=of_rows), data.n if of_rows else data.d
-    values, vectors, converged = _leading(times, side, k, tol, most_rows, least)
+    values, vectors, converged = _leading(times, side, k, _residual_for(data), most_rows, least)
     return Axes(np.maximum(values, 0), vectors, max(data.total - values.sum(), 0)) if converged else None
 
 
 def _sparse_by_products(data: Centred, k: int) -> Axes | None:
     if data.steps_for_gram() < 50:
         return None
-    axes = _by_products(data, k, data.wide, _RESIDUAL, 4000 + 4 * min(data.n, data.d), least=k if k <= 2 else 4)
+    axes = _by_products(data, k, data.wide, 4000 + 4 * min(data.n, data.d), least=k if k <= 2 else 4)
     return _from_left(data, axes) if axes and data.wide else axes
 
 
@@ -164,7 +179,7 @@ def _dense_by_products(data: Centred, k: int) -> Axes | None:
     """It is given up once it seems to cost more than forming the products."""
     if (steps := int(data.steps_for_gram())) < 10 + k:
         return None
-    axes = _by_products(data, k, False, 1e-8 if data.rows.dtype == np.float32 else _RESIDUAL, 4 * steps)
+    axes = _by_products(data, k, False, 4 * steps)
     return axes if axes and _keeps_digits(axes, data) else None
 
 

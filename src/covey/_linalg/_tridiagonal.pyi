@@ -1,0 +1,6 @@
+from covey._core.arrays import Floats
+
+class Tridiagonal:
+    values: Floats
+    def __init__(self, matrix: Floats) -> None: ...
+    def vectors(self, k: int, on_pool: bool) -> Floats: ...
