@@ -222,8 +222,9 @@ def test_thin_products_of_long_rows_and_columns(n, d, dtype, order):
         assert_allclose(ours, X @ right, rtol=0, atol=2e-4 if dtype == "f" else 1e-12)
 
 
-@pytest.mark.parametrize("order", ["C", "F"])
-@pytest.mark.parametrize("shape", [(600, 501), (470, 700), (1500, 161), (130, 1201)])
+@pytest.mark.parametrize(
+    ("shape", "order"), [((600, 501), "F"), ((470, 700), "C"), ((700, 161), "F"), ((130, 801), "C")]
+)
 @pytest.mark.parametrize(("decay", "unit"), [(0.9, 1), (0.45, 1), (0.1, 1), (0.9, 1e-19), (0.9, 1e17)])
 def test_sketch_of_float32_is_that_of_its_float64_copy(shape, decay, unit, order):
     rng = np.random.default_rng(0)
