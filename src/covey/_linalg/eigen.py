@@ -46,12 +46,16 @@ def are_few(n: int, k: int) -> bool:
 def dense_eigenpairs(matrix: Floats, k: int) -> Eigenpairs:
     """Return the `k` greatest eigenpairs, by LAPACK from the lower triangle."""
     n = len(matrix)
-    if are_few(n, k):
-        values, vectors = factorising(n, lambda: greatest_eigenpairs(matrix, k))
-        if len(values) == k:  # it can lose some of many that are equal
-            return Eigenpairs(values[::-1], vectors[::-1])
+    if are_few(n, k) and (found := factorising(n, lambda: _few_eigenpairs(matrix, k))):
+        return found
     values, vectors = whole_spectrum(matrix, lambda _: k)
     return Eigenpairs(values[:k], vectors)
+
+
+def _few_eigenpairs(matrix: Floats, k: int) -> Eigenpairs | None:
+    """Return None if LAPACK loses some, as it can among many that are equal."""
+    values, vectors = greatest_eigenpairs(matrix, k)
+    return Eigenpairs(values[::-1], vectors[::-1]) if len(values) == k else None
 
 
 def whole_spectrum(matrix: Floats, count: Callable[[Floats], int]) -> tuple[Floats, Floats]:
@@ -183,10 +187,8 @@ class _Krylov:
     def ritz_pairs(self, count: int, by_magnitude: bool) -> tuple[Floats, Floats]:
         """Return at least the first `count`."""
         projected = self.projected[: self.used, : self.used]
-        if not by_magnitude and 6 * count <= self.used:
-            values, axes = greatest_eigenpairs(projected, count)
-            if len(values) == count:
-                return values[::-1], axes[::-1]
+        if not by_magnitude and 6 * count <= self.used and (found := _few_eigenpairs(projected, count)):
+            return found.values, found.vectors
         values, axes = np.linalg.eigh(projected)
         order = np.argsort(-np.abs(values) if by_magnitude else -values)
         return values[order], axes.T[order]

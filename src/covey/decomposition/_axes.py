@@ -61,8 +61,11 @@ def _residual_for(data: Centred) -> float:
     return 1e-8 if data.rows.dtype == np.float32 else 1e-12
 
 
-def _cut(squares: Floats, vectors: Floats, count: Count) -> Axes:
-    k = count if isinstance(count, int) else count(squares)
+def _kept(count: Count, squares: Floats) -> int:
+    return count if isinstance(count, int) else count(squares)
+
+
+def _cut(squares: Floats, vectors: Floats, k: int) -> Axes:
     return Axes(squares[:k], vectors[:k], float(squares[k:].sum()))
 
 
@@ -76,7 +79,7 @@ def _of_gram(gram: Floats, count: Count, rank: int, tol: float) -> Axes:
     def squares(values: Floats) -> Floats:
         return np.maximum(values, 0) * (np.arange(side) < rank)
 
-    values, vectors = whole_spectrum(gram, lambda values: count if isinstance(count, int) else count(squares(values)))
+    values, vectors = whole_spectrum(gram, lambda values: _kept(count, squares(values)))
     return _cut(squares(values), vectors, len(vectors))
 
 
@@ -138,7 +141,7 @@ def root_of(gram: Floats) -> Floats:
 def _of_root(root: Floats, count: Count) -> Axes:
     order = np.argsort(-np.abs(root).max(axis=0), kind="stable")  # large columns first, or they swamp the small
     vectors, values, _ = factorising(root.shape[1], lambda: np.linalg.svd(root.T[order], full_matrices=False))
-    return _cut(values**2, vectors[np.argsort(order)].T, count)
+    return _cut(values**2, vectors[np.argsort(order)].T, _kept(count, values**2))
 
 
 def _from_left(data: Centred, left: Axes) -> Axes:
