@@ -1,6 +1,6 @@
 """The LAPACK routines whose wrappers in `scipy.linalg` hold the GIL. Each reads a lower triangle, in Fortran order."""
 
-from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dpstrf, dsyevr
+from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dpstrf
 
 import numpy as np
 
@@ -32,22 +32,3 @@ def solve_with_factor(double[::1, :] factor, right):
     with nogil:
         dpotrs("L", &n, &count, &factor[0, 0], &n, &out[0, 0], &n, &status)
     return solution
-
-
-def greatest_eigenpairs(matrix, int k):
-    """Return at most `k` eigenvalues, least first, and their eigenvectors as rows."""
-    cdef double[::1, :] work_on = np.array(matrix, np.float64, order="F")
-    cdef int n = work_on.shape[0], first = n - k + 1, found = 0, status
-    cdef int n_floats = 70 * n, n_ints = 10 * n  # room for blocks of 64 columns
-    cdef double unused = 0
-    values, vectors = np.empty(n), np.empty((k, n))
-    cdef double[::1] value_out = values, floats = np.empty(n_floats)
-    cdef double[:, ::1] vector_out = vectors
-    cdef int[::1] supports = np.empty(2 * n, np.intc), ints = np.empty(n_ints, np.intc)
-    with nogil:
-        dsyevr(
-            "V", "I", "L", &n, &work_on[0, 0], &n, &unused, &unused, &first, &n, &unused, &found, &value_out[0],
-            &vector_out[0, 0], &n, &supports[0], &floats[0], &n_floats, &ints[0], &n_ints, &status,
-        )
-    found = 0 if status else found
-    return values[:found], vectors[:found]

@@ -163,6 +163,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         Index out_stride
 
     enum:
+        SYMMETRIC_BAND
         SOURCES
 
     struct Brood:
@@ -273,6 +274,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         void pack_columns(const RowView*, Index, Index, const double*, bool, void*, Index) const
         void square_rows(const RowView*, Index, Index, double*, Index) const
         void add_dots(const Dots*, bool) const
+        void add_band_product(const double*, Index, Index, const double*, double*) const
         void thin_sparse_dots(const RowView*, Index, Index, const double*, Index, double*) const
 
         double attract(const Edges*, const float*, Index, Index, Index, bool, float*) const

@@ -215,6 +215,8 @@ struct Dots {
 
 enum { SHORTEST_DOT = 16 };
 
+enum { SYMMETRIC_BAND = 8 };  // rows that `add_band_product` takes
+
 enum { TINY = 4 };  // the most rows and columns of the matrix that `tiny_product` takes
 
 enum { SOURCES = 32 };  // nodes from which paths are found together
@@ -363,6 +365,7 @@ struct Kernels {
                          Index panel_size);
     void (*square_rows)(const RowView*, Index first, Index count, double* out, Index stride);
     void (*add_dots)(const Dots*, bool single);
+    void (*add_band_product)(const double* band, Index stride, Index width, const double* vector, double* out);
     void (*thin_sparse_dots)(const RowView*, Index first, Index count, const double* right, Index width, double* out);
 
     // forces.h

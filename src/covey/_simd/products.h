@@ -94,6 +94,31 @@ FLATTEN void add_dots_of(const Dots dots) {
 // Adds a @ b.T to `out`, with the columns across the lanes. It needs no packing, so it suits a side of very few rows.
 void add_dots(const Dots* dots, bool single) { (single ? add_dots_of<float> : add_dots_of<double>)(*dots); }
 
+// Adds to `out` what a band of a symmetric matrix, and its mirror image, give to the product with a vector.
+// The band starts with its whole square on the diagonal, and `width` is a multiple of its height.
+FLATTEN void add_band_product(const double* band, Index stride, Index width, const double* vector, double* out) {
+    for (Index first = 0; first < SYMMETRIC_BAND; first += 4) {
+        const double* rows = band + first * stride;
+        Doubles dots[4] = {}, factors[4];
+        UNROLL for (int m = 0; m < 4; ++m) factors[m] = splat<Doubles>(vector[first + m]);
+        const auto take = [&](Index j, bool mirrored) {
+            const Doubles values = in_register(load<Doubles>(vector + j));
+            Doubles sum = load<Doubles>(out + j);
+            UNROLL for (int m = 0; m < 4; ++m) {
+                const Doubles entries = in_register(load<Doubles>(rows + m * stride + j));
+                dots[m] = mul_add(entries, values, dots[m]);
+                sum = mul_add(entries, factors[m], sum);
+            }
+            if (mirrored) store(out + j, sum);
+        };
+        UNROLL for (Index j = 0; j < SYMMETRIC_BAND; j += LANES<double>) take(j, false);
+        for (Index j = SYMMETRIC_BAND; j < width; j += LANES<double>) take(j, true);
+        Quad<double> parts[4];
+        UNROLL for (int m = 0; m < 4; ++m) parts[m] = fold(dots[m]);
+        store(out + first, load<Quad<double>>(out + first) + sum_each(parts));
+    }
+}
+
 template <class V, class T>
 INLINE void thin_sparse_dots_of(const RowView view, const T* values, Index first, Index count, const double* right,
                                 double* out) {

@@ -27,7 +27,7 @@ Count = int | Callable[[Floats], int]  # of the axes to keep, or a function of a
 
 _WIDEST_SPAN = 1e7  # of the eigenvalues of products, beyond which the least has under nine digits
 _WIDEST_SINGLE_SPAN = 1e3
-_WORTH_SINGLE = 1e8  # multiplications
+_WORTH_SINGLE = 2e7  # multiplications
 _SINGLE_ERROR = 2.2e-7  # the typical share that a float32 sum of 256 terms is off
 
 

@@ -1,3 +1,0 @@
-from covey._core.arrays import Floats
-
-def take_out(block: Floats, basis: Floats) -> Floats: ...

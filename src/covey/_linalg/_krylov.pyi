@@ -1,0 +1,16 @@
+from covey._core.arrays import Floats
+
+class Krylov:
+    size: int
+    room: int
+    used: int
+    n: int
+    unit: float
+    projected: Floats
+    spill: Floats
+    def __init__(self, n: int, k: int, size: int, known: Floats | None) -> None: ...
+    @property
+    def block(self) -> Floats: ...
+    def extend(self, images: Floats) -> None: ...
+    def vectors(self, axes: Floats) -> Floats: ...
+    def restart(self, values: Floats, axes: Floats) -> None: ...
