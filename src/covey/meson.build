@@ -34,6 +34,7 @@ modules = {
   '_simd/_dispatch': {'sources': '_simd/cpu.cpp', 'link_with': vector_builds},
   '_core/_pool': {'sources': '_core/pool.cpp', 'dependencies': dependency('threads')},
   '_core/_arena': {},
+  '_core/_changes': {},
   '_core/_csr': {},
   '_core/_rows': {},
   '_linalg/_moments': {},

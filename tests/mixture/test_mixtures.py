@@ -315,6 +315,38 @@ def test_a_changed_attribute_of_a_float32_model_is_used():
     assert_allclose(model.score_samples(X + 8), before, rtol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", KINDS[:2])
+def test_wide_factors_that_change_between_calls_are_used(kind, dtype):
+    X = tilted(500, 200).astype(dtype)
+    model = GaussianMixture(covariance_type=kind, random_state=0).fit(X)
+    before, factor = model.score_samples(X), model.precisions_cholesky_.reshape(200, 200)
+    for place in (199, 199), (190, 3):  # the second leaves the triangle
+        factor[place] += 2
+        whitened = (X - model.means_.astype(np.float64)) @ factor
+        right = (
+            np.linalg.slogdet(factor.astype(np.float64))[1] - (whitened**2).sum(axis=1) / 2 - 100 * np.log(2 * np.pi)
+        )
+        assert_allclose(model.score_samples(X), right, rtol=1e-6)
+    assert_array_equal(model.fit(X).score_samples(X), before)
+
+
+@pytest.mark.parametrize("d", [7, 70])
+def test_a_row_scores_the_same_alone(d):
+    model = GaussianMixture(2, random_state=0).fit(X := tilted(300, d))
+    for count in range(1, 10):
+        assert_array_equal(model.score_samples(X[:count]), model.score_samples(X)[:count])
+
+
+def test_one_wide_covariance_does_not_depend_on_the_threads():
+    X = tilted(500, 420)
+    with threadpool_limits(1):
+        alone = GaussianMixture().fit(X)
+    assert_allclose(alone.precisions_[0] @ alone.covariances_[0], np.eye(420), atol=1e-10)
+    with threadpool_limits(3):
+        assert_array_equal(GaussianMixture().fit(X).precisions_, alone.precisions_)
+
+
 def test_rows_too_far_for_any_density_still_get_probabilities():
     model = GaussianMixture(2, reg_covar=1e-300, random_state=0).fit(tilted(100, 2) * 1e-100)
     assert model.predict_proba([[1e140, 0]]).sum() == 1

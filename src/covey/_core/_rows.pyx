@@ -244,16 +244,3 @@ cdef class Rows:
         for i in range(ids.shape[0]):
             read_row(&self.view, ids[i], &out[i, 0])
         return result
-
-
-def is_rounding_of(value, unrounded):
-    """Whether `value` is float32, and what the float64 array `unrounded` rounds to."""
-    if getattr(value, "dtype", None) != np.float32 or value.shape != unrounded.shape:
-        return False
-    cdef const float[::1] singles = value.ravel()
-    cdef const double[::1] doubles = unrounded.ravel()
-    cdef Index i
-    cdef int changed = 0
-    for i in range(singles.shape[0]):
-        changed |= singles[i] != <float>doubles[i]
-    return not changed

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import NotFittedError
 
-from covey._core._rows import is_rounding_of
+from covey._core._changes import is_rounding_of
 from covey._core.arrays import Floats
 from covey._core.params import Constraint, check_params
 from covey._core.progress import has_callbacks

@@ -8,7 +8,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from covey._core._arena cimport Arena
-from covey._core._pool cimport parallel, round_up, threads_for
+from covey._core._pool cimport ceil_div, parallel, parallel_step, round_up, threads_for
 from covey._simd._dispatch cimport record_width, simd
 
 from functools import partial
@@ -19,6 +19,7 @@ from covey._core.detached import detached
 
 cdef double ROUNDING = 2.0 ** -50
 cdef Index STRIP = 24  # columns of a triangle that are taken together
+cdef Index PART = 2 * STRIP  # those of a task
 cdef Index BAND = 32  # rows that take those above them together, in one reading
 cdef Index DEEP = 64  # of those above, so many at a time stay in the first cache
 
@@ -32,23 +33,39 @@ cdef inline (Index, Index) rows_above(Index row, Index d) noexcept nogil:
     return row - (row % 4 or row % BAND), 1 if row % 4 else min(4, d - row)
 
 
-cdef void subtract_band(
-    const double* factors, const double* rows, Index width, Index first, Index last, Index left, Index right,
-    bint lower, double* out, Index height,
-) noexcept nogil:
-    """`subtract_rows` for many rows of `out`: from `first` to `last` of the others, which may be `lower` triangular."""
-    cdef Index start, end, count, i
-    while first < last:
-        start, count = left, min(DEEP, last - first)
-        end = min(right, round_up(first + count, 8)) if lower else right
+# What `subtract_rows` does for four rows of `out`, for `height` of them, from column `left` to `right`.
+cdef struct Band:
+    const double* factors
+    const double* rows
+    Index width
+    Index first, last  # of the rows, which may be `lower` triangular
+    Index left, right
+    bint lower
+    double* out
+    Index height
+
+
+cdef void subtract_part(void* job, Index task, int worker) noexcept nogil:
+    cdef Band band = (<Band*>job)[0]
+    cdef Index left = band.left + task * PART, first = band.first, width = band.width, start, end, count, i
+    while first < band.last:
+        start, count, end = left, min(DEEP, band.last - first), min(band.right, left + PART)
+        end = min(end, round_up(first + count, 8)) if band.lower else end
         while start < end:
-            for i in range(0, height, 4):
+            for i in range(0, band.height, 4):
                 simd.subtract_rows(
-                    factors + first * width + i, rows + first * width + start, width, count, min(STRIP, end - start),
-                    out + i * width + start, min(4, height - i),
+                    band.factors + first * width + i, band.rows + first * width + start, width, count,
+                    min(STRIP, end - start), band.out + i * width + start, min(4, band.height - i),
                 )
             start += STRIP
         first += count
+
+
+cdef void subtract_band(Band band) noexcept nogil:
+    """It has the pool only if the matrices have not been shared out already."""
+    cdef double work = (band.last - band.first) * (band.right - band.left) * band.height / 8.0
+    if work:
+        parallel_step(subtract_part, &band, ceil_div(band.right - band.left, PART), threads_for(work))
 
 
 cdef Determinant decompose(const double* matrix, Index d, double floor, double* upper) noexcept nogil:
@@ -66,7 +83,7 @@ cdef Determinant decompose(const double* matrix, Index d, double floor, double* 
     for i in range(d):
         row, start = upper + i * width, i - i % 8
         if i % BAND == 0:
-            subtract_band(upper + i, upper, width, 0, i, i, round_up(d, 8), False, row, min(BAND, d - i))
+            subtract_band(Band(upper + i, upper, width, 0, i, i, round_up(d, 8), False, row, min(BAND, d - i)))
         first, height = rows_above(i, d)
         simd.subtract_rows(
             upper + first * width + i, upper + first * width + start, width, i - first, round_up(d, 8) - start,
@@ -90,7 +107,7 @@ cdef void invert_transposed(const double* upper, Index d, double* lower) noexcep
     for i in range(d):
         row = lower + i * width
         if i % BAND == 0:
-            subtract_band(upper + i, lower, width, 0, i, 0, i, True, row, min(BAND, d - i))
+            subtract_band(Band(upper + i, lower, width, 0, i, 0, i, True, row, min(BAND, d - i)))
         first, height = rows_above(i, d)
         row[i], inverse = 1, 1 / upper[i * width + i] if upper[i * width + i] else 0
         simd.subtract_rows(
@@ -125,7 +142,7 @@ cdef void square(const double* lower, Index d, double* room, double* out) noexce
         memcpy(room + i * width, lower + i * d, (i + 1) * sizeof(double))
     for i in range(0, d, 16):
         height = min(16, d - i)
-        subtract_band(room + i, room, width, i, d, 0, round_up(i + height, 8), False, sums + i * width, height)
+        subtract_band(Band(room + i, room, width, i, d, 0, round_up(i + height, 8), False, sums + i * width, height))
     for i in range(d):
         for j in range(i + 1):
             out[i * d + j] = out[j * d + i] = 0 - sums[i * width + j]
@@ -171,7 +188,7 @@ def on_the_pool(Operation operation, matrices):
     cdef Index count = values.shape[0] // (d * d)
     result, deficient = np.empty(values.shape[0]), bytearray(count)
     cdef double[::1] out = result
-    cdef int threads = threads_for(count * d * (100 + d * d / 8.0))
+    cdef int threads = min(threads_for(count * d * (100 + d * d / 8.0)), count)
     cdef Arena arena = Arena()
     cdef double* rooms = <double*>arena.take(threads * factor_room(d), sizeof(double))
     cdef Batch batch = Batch(operation, d, &values[0], rooms, &out[0], deficient)

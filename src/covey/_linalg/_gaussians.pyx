@@ -24,6 +24,7 @@ cdef class Blocks(Arena):
         self.rows, self.k = rows, k
         self.size = min(<Index>BLOCK, round_up(rows.n, 16), max(64, VALUES_IN_CACHE // (k + 2 * rows.d) // 16 * 16))
         self.count = ceil_div(rows.n, self.size)
+        self.size = round_up(ceil_div(rows.n, max(self.count, 1)), simd.panel64)  # so that the last is not short
         self.threads = min(threads_for(rows.n * (cost + 2 * rows.d + 10)), self.count)
         self.room_size = 2 * self.size * width + k * (self.size + 8)
         self.rooms = <double*>self.take(self.threads * self.room_size, sizeof(double))

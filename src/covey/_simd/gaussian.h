@@ -4,7 +4,8 @@
 constexpr double LOWEST_LINE = -1e300;  // stands for minus infinity, so that differences are numbers
 
 // Multiplies one panel, less `mean`, by rows `first` to `first + M` of a lower triangular factor.
-template <int M, bool TRANSPOSED, class Finish>
+// HALF leaves out the panel's second vector.
+template <int M, bool TRANSPOSED, bool HALF = false, class Finish>
 INLINE void triangle_step(const double* panel, Index d, const double* mean, const double* factor, Index first,
                           Finish finish) {
     constexpr int N = LANES<double>;
@@ -18,7 +19,7 @@ INLINE void triangle_step(const double* panel, Index d, const double* mean, cons
         UNROLL for (int m = from; m < M; ++m) {
             const Doubles value = splat<Doubles>(rows[m][TRANSPOSED ? j * d : j]);
             sums[m][0] = mul_add(low, value, sums[m][0]);
-            sums[m][1] = mul_add(high, value, sums[m][1]);
+            if constexpr (!HALF) sums[m][1] = mul_add(high, value, sums[m][1]);
         }
     };
     for (Index j = 0; j < first; ++j) take(j, 0);
@@ -28,14 +29,14 @@ INLINE void triangle_step(const double* panel, Index d, const double* mean, cons
 
 // Calls `body(product)`, where `product(panel, mean, factor, finish)` hands a few columns of the
 // whitened panel at a time to `finish(first column, sums)`. The short step comes first, where it is cheap.
-template <class Body>
+template <bool HALF = false, class Body>
 INLINE void with_triangle(Index d, bool transposed, Body body) {
     const auto by_layout = [&](auto layout) {
         with_size<6>((d - 1) % 6 + 1, [&](auto size) {
             body([d](const double* panel, const double* mean, const double* factor, auto finish) {
                 constexpr int M = decltype(size)::value, TRANSPOSED = decltype(layout)::value;
-                triangle_step<M, TRANSPOSED>(panel, d, mean, factor, 0, finish);
-                for (Index j = M; j < d; j += 6) triangle_step<6, TRANSPOSED>(panel, d, mean, factor, j, finish);
+                triangle_step<M, TRANSPOSED, HALF>(panel, d, mean, factor, 0, finish);
+                for (Index j = M; j < d; j += 6) triangle_step<6, TRANSPOSED, HALF>(panel, d, mean, factor, j, finish);
             });
         });
     };
@@ -80,10 +81,10 @@ INLINE void triangular_lines_by(const Gaussians model, const double* panels, con
 }
 
 FLATTEN void triangular_lines(const Gaussians model, const double* panels, const Lines lines) {
-    if (model.d > 4)
-        return with_triangle(model.d, model.transposed, [&](auto product) {
-            triangular_lines_by<0>(model, panels, lines, product);
-        });
+    const auto run = [&](auto product) { triangular_lines_by<0>(model, panels, lines, product); };
+    const bool few = lines.count <= LANES<double>;
+    if (model.d > 4 && few && !model.transposed) return with_triangle<true>(model.d, false, run);
+    if (model.d > 4) return with_triangle(model.d, model.transposed, run);
     with_size<4>(model.d, [&](auto size) {
         constexpr int D = decltype(size)::value;
         triangular_lines_by<D>(model, panels, lines, [](auto panel, auto mean, auto factor, auto finish) {

@@ -85,29 +85,39 @@ INLINE void add_listed(const double* rows, Index d, const int32_t* listed, Index
     });
 }
 
+template <int M>
+INLINE void add_products_tile(const double* gaps, const double* weighted, Index count, Index width, double* out) {
+    constexpr int N = LANES<double>;
+    Doubles sums[4][M] = {};
+    if (width > 96)
+        UNROLL for (int m = 0; m < 4; ++m)
+            UNROLL for (int j = 0; j < M * N; j += 8) __builtin_prefetch(out + m * width + j);
+    Index i = 0;
+    do {
+        Doubles values[M];
+        UNROLL for (int v = 0; v < M; ++v) values[v] = in_register(load<Doubles>(gaps + i + v * N));
+        UNROLL for (int m = 0; m < 4; ++m)
+            UNROLL for (int v = 0; v < M; ++v)
+                sums[m][v] = mul_add(values[v], splat<Doubles>(weighted[i + m]), sums[m][v]);
+    } while ((i += width) < count * width);
+    UNROLL for (int m = 0; m < 4; ++m)
+        UNROLL for (int v = 0; v < M; ++v) {
+            double* to = out + m * width + v * N;
+            store(to, load<Doubles>(to) + sums[m][v]);
+        }
+}
+
 // Adds the lower triangle of the products that `add_listed` prepared, and a little above it.
 INLINE void add_products(const double* room, Index count, Index d, double* products) {
     constexpr int N = LANES<double>;
     const Index width = record_width(d);
-    for (Index a = 0; a < d; a += 4)
-        in_steps<3>(0, (lesser(a + 4, d) + N - 1) / N, [&](Index first, auto size) {
-            constexpr int M = decltype(size)::value;
-            Doubles sums[4][M] = {};
-            const double *gaps = room + first * N, *weighted = room + RUN * width + a;
-            Index i = 0;
-            do {
-                Doubles values[M];
-                UNROLL for (int v = 0; v < M; ++v) values[v] = in_register(load<Doubles>(gaps + i + v * N));
-                UNROLL for (int m = 0; m < 4; ++m)
-                    UNROLL for (int v = 0; v < M; ++v)
-                        sums[m][v] = mul_add(values[v], splat<Doubles>(weighted[i + m]), sums[m][v]);
-            } while ((i += width) < count * width);
-            UNROLL for (int m = 0; m < 4; ++m)
-                UNROLL for (int v = 0; v < M; ++v) {
-                    double* to = products + (a + m) * width + (first + v) * N;
-                    store(to, load<Doubles>(to) + sums[m][v]);
-                }
-        });
+    constexpr Index BAND = 48;  // columns whose gaps stay in the first cache while all the later ones pass
+    for (Index start = 0; start < d; start += BAND)
+        for (Index a = start; a < d; a += 4)
+            in_steps<3>(start / N, (lesser(lesser(a + 4, start + BAND), d) + N - 1) / N, [&](Index first, auto size) {
+                add_products_tile<decltype(size)::value>(room + first * N, room + RUN * width + a, count, width,
+                                                         products + a * width + first * N);
+            });
 }
 
 template <Order ORDER>

@@ -12,6 +12,7 @@ from numpy.random import RandomState
 from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from covey._core._changes import is_same_as
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats, Indices
 from covey._core.base import Estimator, Shape, fit_method, warn
@@ -23,6 +24,7 @@ from covey._core.validation import check_enough_rows, check_rows, check_squares,
 from covey._linalg._gaussians import GaussianSet
 from covey.mixture._covariances import (
     MATRICES,
+    WIDE,
     covariance_shape,
     for_kernels,
     gaussian_set,
@@ -70,6 +72,7 @@ class BaseMixture(DensityMixin, Estimator, ABC):
     verbose: int
     verbose_interval: int
     means_: Floats
+    precisions_cholesky_: Floats
 
     @abstractmethod
     def _prepare(self, sample: Sample) -> Model:
@@ -119,6 +122,7 @@ class BaseMixture(DensityMixin, Estimator, ABC):
                 ConvergenceWarning,
             )
         self._store(self._attributes(best), common, sample.rows.dtype)
+        self._derived = {}
         task.end(dict)
         return sample.rows
 
@@ -211,9 +215,19 @@ class BaseMixture(DensityMixin, Estimator, ABC):
         self._require_shapes(**shapes)
         if not len(self.means_):
             raise ValueError("means_ has no rows, and a mixture needs a component.")
-        model = {name: self._precise(name) for name in shapes}
-        model["precisions_cholesky_"] = for_kernels(model["precisions_cholesky_"], kind, rows.n)
-        return model
+        model = {name: self._precise(name) for name in shapes if name != "precisions_cholesky_"}
+        return model | {"precisions_cholesky_": self._factors(rows.d)}
+
+    def _factors(self, d: int) -> Floats:
+        """Wide ones take as long to prepare as to use on a hundred rows, so they are kept until they change."""
+        kind, shown = self.covariance_type, self.precisions_cholesky_
+        derived = vars(self).get("_derived", {})  # users also build mixtures without a fit
+        if kind not in derived or not is_same_as(shown, derived[kind][0]):
+            factors = for_kernels(self._precise("precisions_cholesky_"), kind)
+            if kind not in MATRICES or d <= WIDE:
+                return factors
+            derived[kind] = np.array(shown, order="C"), factors
+        return derived[kind][1]
 
     def _rows_and_gaussians(self, X: Data) -> tuple[Rows, GaussianSet]:
         self._require_fitted("means_")
