@@ -49,7 +49,8 @@ cdef class Condensed(Clusters):
     cdef bint average, broken
     cdef int threads
     cdef Tiles tiles
-    cdef Index width, count  # places; and things that the job in hand concerns
+    cdef Index width  # places
+    cdef Index count, first  # the things that the job in hand concerns, and its first row
     cdef double** rows  # by place
     cdef int32_t* owners  # by place; -1 if it is empty
     cdef int32_t* places  # by cluster
@@ -99,9 +100,14 @@ cdef class Condensed(Clusters):
             first += count
 
     cdef int each_row(self, void (*task)(void*, Index, int) noexcept nogil, Index count) except -1:
-        self.count = count
-        cdef int threads = min(self.threads, threads_for(5.0 * count * self.n_live))
-        return parallel(task, <void*>self, ceil_div(self.width, ROWS_PER_TASK), threads)
+        """The rows before the first listed place hold nothing that the job concerns. Place 0 is never empty."""
+        self.count, self.first = count, self.listed[0]
+        cdef Index height = self.width - self.first
+        cdef int threads = min(self.threads, threads_for((25 + 5.0 * count) * height))
+        return parallel(task, <void*>self, ceil_div(height, ROWS_PER_TASK), threads)
+
+    cdef inline Index row_of(self, Index task) noexcept nogil:
+        return min(self.first + task * ROWS_PER_TASK, self.width)
 
     cdef int find_nearest(self, int32_t* wanted, Index count) except -1:
         cdef Index i, worker
@@ -216,14 +222,14 @@ cdef void fill_rows(void* matrix, Index task, int worker) noexcept nogil:
 
 cdef void offer_rows(void* matrix, Index task, int worker) noexcept nogil:
     cdef Index place
-    for place in range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, (<Condensed>matrix).width)):
+    for place in range((<Condensed>matrix).row_of(task), (<Condensed>matrix).row_of(task + 1)):
         if (<Condensed>matrix).owners[place] >= 0:
             (<Condensed>matrix).offer_row(place, (<Condensed>matrix).offers + worker * (<Condensed>matrix).count)
 
 
 cdef void join_rows(void* matrix, Index task, int worker) noexcept nogil:
     cdef Index place
-    for place in range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, (<Condensed>matrix).width)):
+    for place in range((<Condensed>matrix).row_of(task), (<Condensed>matrix).row_of(task + 1)):
         if (<Condensed>matrix).owners[place] >= 0:
             (<Condensed>matrix).join_row(place)
 
@@ -232,7 +238,7 @@ cdef void squeeze_rows(void* matrix, Index task, int worker) noexcept nogil:
     cdef const int32_t* listed = (<Condensed>matrix).listed
     cdef Index place, j
     cdef double* row
-    for place in range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, (<Condensed>matrix).width)):
+    for place in range((<Condensed>matrix).row_of(task), (<Condensed>matrix).row_of(task + 1)):
         row = (<Condensed>matrix).rows[place]
         for j in range(place):
             row[j] = row[listed[j]]

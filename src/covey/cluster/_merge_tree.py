@@ -114,11 +114,10 @@ def _by_many_chains(rows: Rows, linkage: str, metric: str) -> Merges:
     else:
         alternative = "Ward's and single linkage need no such matrix, and nor does any with `connectivity`."
         require_memory(4 * len(distinct) ** 2, f"The distances among {len(distinct):,} rows", alternative)
-        tiles = _tiles(
-            rows if copies.firsts is None else rows.subset(distinct.astype(np.intp)),
-            metric,
-            with_estimates(rows, metric, {}),
-        )
+        # Sorted rows tend to merge from the first, and the triangle is quickest at its long end.
+        distinct, sizes = distinct[::-1], sizes[::-1].copy()
+        backwards = Rows(rows.matrix.T[::-1, ::-1], False) if metric == "precomputed" else rows.subset(distinct)
+        tiles = _tiles(backwards, metric, with_estimates(rows, metric, {}))
         lefts, rights, costs = merge_all(Condensed(tiles, sizes, linkage == "average"))
     repeats = everyone[firsts != everyone]
     heights = np.append(np.zeros(len(repeats)), np.sqrt(2 * costs) if linkage == "ward" else costs)

@@ -45,6 +45,7 @@ cdef class Rounds(Arena):
     cdef int32_t* wanted  # the clusters to search in the next round
     cdef int32_t* starts  # those of this one
     cdef int32_t* live  # and some that no longer are
+    cdef int32_t* followers  # by cluster: one that has it as its nearest, and is not its nearest in turn; or itself
     cdef Pair* pairs
     cdef Index n_wanted, n_listed, n_pairs
     cdef int32_t round
@@ -54,8 +55,9 @@ cdef class Rounds(Arena):
         self.clusters, self.marks = clusters, <Marks*>self.zeros(n, sizeof(Marks))
         self.wanted, self.starts = <int32_t*>self.take(n, sizeof(int32_t)), <int32_t*>self.take(n, sizeof(int32_t))
         self.live, self.pairs = <int32_t*>self.take(n, sizeof(int32_t)), <Pair*>self.take(n // 2, sizeof(Pair))
+        self.followers = <int32_t*>self.take(n, sizeof(int32_t))
         for i in range(n):
-            self.wanted[i] = self.live[i] = <int32_t>i
+            self.wanted[i] = self.live[i] = self.followers[i] = <int32_t>i
         self.n_wanted = self.n_listed = n
 
     cdef inline bint knows_nearest(self, int32_t cluster) noexcept:
@@ -82,6 +84,8 @@ cdef class Rounds(Arena):
                 self.pairs[self.n_pairs] = Pair(min(cluster, other), max(cluster, other))
                 self.want(min(cluster, other))
                 self.n_pairs += 1
+            else:
+                self.followers[other] = cluster
             cluster = other
 
     cdef int find_pairs(self) except -1:
@@ -93,7 +97,15 @@ cdef class Rounds(Arena):
             self.marks[self.starts[i]].searched = self.round
         for i in range(count):
             self.follow(self.starts[i])
+        if self.n_pairs == 1:  # a long chain would come to these in the next round but one
+            self.want_follower(self.pairs[0].kept)
+            self.want_follower(self.pairs[0].gone)
         return 0
+
+    cdef void want_follower(self, int32_t cluster) noexcept:
+        cdef int32_t follower = self.followers[cluster]
+        if self.clusters.sizes[follower] and self.marks[follower].merged < self.round:
+            self.want(follower)
 
     cdef void want_all_that_need_it(self) noexcept:
         cdef Index count = self.n_listed, i

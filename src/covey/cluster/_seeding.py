@@ -72,7 +72,8 @@ def kmeans_plusplus(
     if x_squared_norms is not None and len(x_squared_norms) != rows.n:
         raise ValueError(f"x_squared_norms has {len(x_squared_norms)} values, but X has {rows.n} rows.")
     with random_stream(random_state) as stream:
-        ids = _plusplus(rows, weights, n_clusters, stream, n_local_trials, may_copy=rows.d <= _NARROW)
+        may_copy = rows.d <= _NARROW or rows.dtype == np.float64  # to half the size
+        ids = _plusplus(rows, weights, n_clusters, stream, n_local_trials, may_copy)
     return rows.dense(ids).astype(rows.dtype, copy=False), ids
 
 
