@@ -1,3 +1,8 @@
+import os
+
+# Idle threads of OpenMP and OpenBLAS would spin on the cores that other tests need.
+os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_THREAD_TIMEOUT="4")
+
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings

@@ -205,12 +205,12 @@ cdef class Restoration(Arena):
 
     cdef int run(self) except -1:
         cdef Index n = self.done.n, k = self.vectors.shape[0], groups = ceil_div(n - 1, GROUP), group
-        cdef Index tasks = 2 * ceil_div(k, 2 * PER_TASK) if k > 16 and n > 100 else 1
+        cdef Index tasks = 2 * ceil_div(k, 2 * PER_TASK) if k > 16 and n > 128 else 1
         cdef int threads = min(threads_for(k * n * n / 8.0), tasks)
         self.per_task = ceil_div(k, tasks)
         self.triangles = <double*>self.take(groups * GROUP * GROUP, sizeof(double))
         self.rooms = <double*>self.take(threads * self.per_task * GROUP, sizeof(double))
-        parallel(triangle_task, <void*>self, groups, threads_for(n * n * GROUP / 8.0))
+        parallel(triangle_task, <void*>self, groups, threads)
         for group in range(groups - 1, -1, -1):
             self.group = group
             parallel(restore_task, <void*>self, ceil_div(k, self.per_task), threads)
