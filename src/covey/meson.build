@@ -48,6 +48,7 @@ modules = {
   '_linalg/_ordering': {},
   '_linalg/_products': {},
   '_linalg/_round_trip': {},
+  '_linalg/_sparse_gram': {},
   '_linalg/_strips': {},
   '_linalg/_tridiagonal': {},
   '_spatial/_centres': {},

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from helpers import SEEDS, assert_equal_to_rounding, assert_identical, awkward_data, blobs, documents, peak_bytes
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import multivariate_normal
 from sklearn import decomposition
 from sklearn.datasets import load_iris
@@ -16,6 +16,7 @@ from covey._core._rows import Rows
 from covey._core.validation import check_rows
 from covey._linalg._gram import centred_products
 from covey._linalg._products import multiply
+from covey._linalg._sparse_gram import sparse_products
 from covey._linalg.centred import Centred, mean_and_gram
 from covey.decomposition import PCA
 
@@ -148,6 +149,24 @@ def test_large_float32_rows(unit, dominant):
     assert_equal_to_rounding([alone], [exact.fit_transform(X.astype(float))], 2e-6)
     assert_allclose(ours.singular_values_, exact.singular_values_, rtol=1e-6)
     assert_allclose(ours.components_, exact.components_, atol=1e-6)
+
+
+@pytest.mark.parametrize("dominant", [1, 100, 1e5])
+def test_wide_rows_of_single_precision(dominant):
+    X = tilted(260, 700, decay=0.8)
+    X[:, 0] *= dominant
+    X = (X + 50).astype(np.float32)
+    model, (variances, axes) = PCA(6, svd_solver="arpack").fit(X), by_definition(X)
+    assert_allclose(model.explained_variance_, variances[:6], rtol=1e-6)
+    assert_allclose(np.abs(model.components_), np.abs(axes[:6]), rtol=0, atol=1e-6)
+
+
+@given(SEEDS, st.integers(1, 3000), st.integers(1, 60), st.floats(0, 1), st.sampled_from("fd"), st.integers(1, 3))
+def test_products_of_sparse_columns(seed, n, d, share, dtype, threads):
+    rng = np.random.default_rng(seed)
+    X = (rng.integers(-9, 9, (n, d)) * (rng.random((n, d)) < share)).astype(dtype)
+    with threadpool_limits(threads, user_api="openmp"):
+        assert_array_equal(sparse_products(Rows(sp.csr_array(X))), X.T @ X)
 
 
 @pytest.mark.parametrize("shape", [(1, 3), (9, 3), (3, 9), (700, 120)])

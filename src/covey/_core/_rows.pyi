@@ -2,7 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from covey._core.arrays import Data, Floats, Indices
+from covey._core.arrays import Floats, Indices
 
 class Rows:
     matrix: Any

@@ -123,6 +123,7 @@ cdef class Reduction(Arena):
         cdef Index band = self.first_band(task)
         cdef const double* vector = self.pairs + self.waiting * stride
         cdef double* part = self.parts + task * stride
+        cdef const double* square
         cdef double[2 * PANEL] along
         memset(part + start, 0, width * sizeof(double))
         for r in range(first, last):
@@ -133,7 +134,8 @@ cdef class Reduction(Arena):
         if first < last:
             simd.add_product(&product, False)
         while band < self.n:
-            simd.add_band_product(self.rows + band * (stride + 1), stride, self.padded - band, vector + band, part + band)
+            square = self.rows + band * (stride + 1)
+            simd.add_band_product(square, stride, self.padded - band, vector + band, part + band)
             band += BAND * self.tasks
 
     cdef void find_partner(self, const double* vector, double strength, double* partner) noexcept nogil:

@@ -21,6 +21,13 @@ cdef enum:
     THIN = 4  # the most columns that `thin_sparse_dots` takes
     FEW_ROWS = 8
 
+cdef enum Loop:
+    UNROLLED  # for a tiny matrix
+    SPARSE
+    DOTS  # the terms lie across the lanes
+    ACROSS  # the rows do
+    TILES  # the columns of the result do
+
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
@@ -52,7 +59,8 @@ cdef inline void copy_columns(
 @cython.final
 cdef class Multiplication(Arena):
     cdef RowView view, given
-    cdef bint single, transposed, single_result, in_place, by_columns, by_dots, tiny
+    cdef bint single, transposed, single_result, in_place
+    cdef Loop loop
     cdef Index height, depth, k, width, per_task, stride, room_size
     cdef Index span  # columns of the thin matrix that are stored together
     cdef const double* origin
@@ -165,7 +173,7 @@ cdef class Multiplication(Arena):
         cdef Index first = task * self.per_task, last = min(first + self.per_task, self.height), count
         cdef Index down, across
         cdef double* sums = self.rooms + worker * self.room_size
-        if self.tiny:
+        if self.loop == UNROLLED:
             simd.tiny_product(
                 &self.view, first, last - first, self.origin, <const double*>self.right, self.k, self.offset,
                 self.result + first * self.k * (4 if self.single_result else 8),
@@ -173,11 +181,11 @@ cdef class Multiplication(Arena):
             return
         while first < last:
             count, down, across = min(<Index>HEIGHT, last - first), self.width, 1
-            if self.view.indptr:
+            if self.loop == SPARSE:
                 self.add_sparse(first, count, sums)
-            elif self.by_dots:
+            elif self.loop == DOTS:
                 self.add_by_dots(first, count, sums)
-            elif self.by_columns and count == HEIGHT:
+            elif self.loop == ACROSS and count == HEIGHT:
                 count = min(<Index>TALL, (last - first) // HEIGHT * HEIGHT)
                 self.add_across(first, count, sums)
                 down, across = 1, count
@@ -194,6 +202,11 @@ cdef inline void write(
     const double* sums, Index count, Index k, Index down, Index across, const double* offset, cython.floating* out
 ) noexcept nogil:
     cdef Index i, j
+    if k == down == THIN:
+        for i in range(count):
+            for j in range(THIN):
+                out[i * THIN + j] = <cython.floating>(sums[i * THIN + j] + offset[j])
+        return
     if k < 8 or across > 1:
         for j in range(k):
             for i in range(count):
@@ -216,33 +229,47 @@ cdef void multiply_task(void* job, Index task, int worker) noexcept nogil:
     (<Multiplication>job).run(task, worker)
 
 
-cdef bint is_tiny(Rows rows, Index k, dtype):
-    return max(rows.d, k) <= TINY and rows.dtype == dtype and rows.factors is None and rows.matrix.flags.forc
-
-
 cdef as_floats(array):
     return array if array.dtype in FLOATS and array.flags.aligned else array.astype(np.float64)
 
 
+cdef inline Index lanes_of(Multiplication job) noexcept:
+    return max((simd.panel32 if job.single else simd.panel64) // 2, 4)
+
+
+cdef Loop loop_for(Multiplication job, Rows rows) except *:
+    cdef Index size = 4 if rows.view.single else 8
+    cdef bint plain = rows.factors is None
+    if rows.sparse or job.transposed:
+        return SPARSE if rows.sparse else TILES
+    if max(rows.d, job.k) <= TINY and rows.view.single == job.single_result and plain and rows.matrix.flags.forc:
+        return UNROLLED
+    if job.in_place and rows.view.column_stride == size:
+        if 4 * job.k <= 3 * lanes_of(job) and job.depth >= SHORTEST_DOT + 10 * (job.k - 1):
+            return DOTS
+    if rows.view.row_stride == size and plain and job.k <= 32 and (job.in_place or not job.single):
+        return ACROSS
+    return TILES
+
+
+cdef Index width_for(Multiplication job) noexcept:
+    """The columns of the thin matrix, with the padding that the loop reads."""
+    if job.loop == DOTS or job.loop == UNROLLED or (job.loop == SPARSE and job.k <= 2):
+        return job.k
+    return THIN if job.loop == SPARSE and job.k <= THIN else round_up(job.k, lanes_of(job))
+
+
 cdef int take_right(Multiplication job, right) except -1:
     """Give the job its thin matrix, in the layout that its loop reads."""
-    cdef Index lanes = max((simd.panel32 if job.single else simd.panel64) // 2, 4)
-    job.by_dots &= 4 * job.k <= 3 * lanes and job.depth >= SHORTEST_DOT + 10 * (job.k - 1)
-    if job.by_dots or job.tiny or (job.view.indptr and job.k <= 2):
-        lanes = 1
-    elif job.view.indptr and job.k <= THIN:
-        lanes = THIN
-    job.span = job.width = round_up(job.k, lanes)
-    cdef bint in_panels = job.k > 64 and right.flags.f_contiguous and not job.view.indptr
-    if job.by_dots:
+    job.span = job.width = width_for(job)
+    cdef bint in_panels = job.loop == TILES and job.k > 64 and right.flags.f_contiguous
+    if job.loop == DOTS:
         right = np.ascontiguousarray(right.T, np.float32 if job.single else np.float64)
     cdef Rows given = Rows(as_floats(right.T if in_panels else right), False)
     job.blocks.append(given)
-    job.given = given.view
-    if job.by_dots or (lanes == 1 and not given.view.single and given.matrix.flags.c_contiguous):
-        job.right = <char*>given.view.data
-        return 0
-    return job.lay_out(in_panels)
+    job.given, job.right = given.view, <char*>given.view.data
+    cdef bint thin = job.width == job.k <= THIN and not (job.single or given.view.single)
+    return 0 if job.loop == DOTS or (thin and given.matrix.flags.c_contiguous) else job.lay_out(in_panels)
 
 
 def multiply(Rows rows, right, origin=None, offset=None, bint transposed=False, bint single=False, dtype=np.float64):
@@ -271,11 +298,8 @@ def multiply(Rows rows, right, origin=None, offset=None, bint transposed=False, 
     cdef Rows out = Rows(result, False)
     job.origin, job.offset = &origins[0], &offsets[0]
     job.result, job.single_result = <char*>out.view.data, out.view.single
-    job.tiny = plain and is_tiny(rows, job.k, dtype)
     job.in_place = origin is None and rows.view.single == single and not transposed and rows.view.column_stride > 0
-    job.by_columns = plain and rows.view.row_stride == (4 if rows.view.single else 8) and rows.factors is None
-    job.by_columns &= job.k <= 32 and (job.in_place or not single)
-    job.by_dots = plain and job.in_place and rows.view.column_stride == rows.matrix.itemsize and not job.tiny
+    job.loop = loop_for(job, rows)
     take_right(job, right)
     run_all(job, rows)
     return result
@@ -284,13 +308,13 @@ def multiply(Rows rows, right, origin=None, offset=None, bint transposed=False, 
 cdef int run_all(Multiplication job, Rows rows) except -1:
     job.stride = HEIGHT if job.transposed else round_up(min(rows.d, <Index>DEPTH), 4) | (16 if rows.d > 64 else 0)
     job.room_size = round_up(HEIGHT * job.width + (DEPTH if job.transposed else HEIGHT) * job.stride, 8)
-    if job.by_columns:
+    if job.loop == ACROSS:
         job.room_size = max(job.room_size, TALL * (job.width + STREAMS))
     cdef double terms = rows.n if job.transposed else rows.width
-    cdef double cost = (1 if job.tiny else 10) + job.k + terms * (0.5 + job.width / 8.0)
+    cdef double cost = (1 if job.loop == UNROLLED else 10) + job.k + terms * (0.5 + job.width / 8.0)
     cdef int threads = threads_for(job.height * cost)
     # A few sparse rows often hold most of the values.
-    cdef Index shares = threads * (64 if rows.sparse else 2 if job.by_columns else 8)
+    cdef Index shares = threads * (64 if rows.sparse else 2 if job.loop == ACROSS else 8)
     job.per_task = round_up(1 + min(job.height // shares, <Index>(2e6 / cost)), HEIGHT)
     job.rooms = <double*>job.take(threads * job.room_size, sizeof(double))
     return parallel(multiply_task, <void*>job, ceil_div(job.height, job.per_task), threads)

@@ -16,6 +16,7 @@ from covey._linalg._moments import column_moments
 from covey._linalg._products import multiply
 from covey._linalg._round_trip import scatter_times
 from covey._linalg._scatter import mean_and_scatter
+from covey._linalg._sparse_gram import sparse_products
 from covey._linalg.eigen import factorising
 
 _NARROW = 96  # the most columns whose products need no panels
@@ -79,10 +80,11 @@ class Centred:
         return triangle_about(self.rows.matrix, self.mean)
 
     def _sparse_gram(self, of_rows: bool) -> Floats:
-        X, mirror = self.rows.matrix.astype(np.float64), self._mirror.matrix.astype(np.float64)
-        if not of_rows:
-            return (mirror @ X).toarray() - self.n * np.outer(self._rest, self._rest)
-        return double_centred((X @ mirror).toarray())
+        if of_rows:
+            return double_centred(sparse_products(self._mirror))
+        gram = sparse_products(self.rows)
+        gram -= np.outer(self._rest, self.n * self._rest)
+        return gram
 
     @cached_property
     def _mirror(self) -> Rows:
@@ -114,9 +116,11 @@ class Centred:
 
     def steps_for_gram(self) -> float:
         """About how many calls of `gram_times`, for a few columns, take as long as to form and solve `gram`."""
-        stored, long, short = self.n * self.rows.width, max(self.n, self.d), min(self.n, self.d)
+        short = min(self.n, self.d)
         if self.rows.sparse:  # in nanoseconds
-            return (3 * stored**2 / long + 0.1 * short**3) / (2 * stored + 20 * long)
+            lengths = np.diff((self._mirror if self.wide else self.rows).matrix.indptr).astype(np.float64)
+            solving = (0.05 * short + 10) * short**2
+            return float((lengths**2).sum() / 2 + solving) / (2 * self.rows.matrix.nnz + 20 * len(lengths) + 80_000)
         return short / (60 if self.rows.dtype == np.float32 and not self.wide else 30)
 
 

@@ -147,7 +147,9 @@ def _search(product: Product, space: Krylov, k: int, tol: float, most_steps: int
         if errors[step] <= 0 or _seems_hopeless(errors, most_steps):
             return Eigenpairs(values[:k] * space.unit, space.vectors(axes[:k]), errors[step] <= 0)
         if space.used**2 + 12_000 > space.n * space.size:  # then looking costs as much as a step
-            due = step + min(_steps_to_skip(errors, space.size), step // 2 + 1)
+            skip = min(_steps_to_skip(errors, space.size), step // 2 + 1)
+            until_full = (space.room - space.used) // space.size
+            due = step + (until_full if skip < until_full <= skip + 2 else skip)  # a restart looks anyway
         if full:
             space.restart(values, axes)
 

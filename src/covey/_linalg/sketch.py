@@ -42,7 +42,7 @@ def sketched_svd(
     with one_blas_thread:
         block = start
         for _ in range(steps):
-            block = orthonormal(gram_times(block))
+            block = orthonormal(gram_times(block), passes=1)
         basis = times(block)
         basis = detached(partial(orthonormal, basis), basis.size)
         reduced = transposed_times(basis)
@@ -50,11 +50,14 @@ def sketched_svd(
         return Triplets(basis @ left[:k].T, values[:k], right[:, :k])
 
 
-def orthonormal(columns: Floats) -> Floats:
-    """Return orthonormal columns with the same span. Cholesky's way is quicker, but fails if they are dependent."""
+def orthonormal(columns: Floats, passes: int = 2) -> Floats:
+    """Return orthonormal columns with the same span. Cholesky's way is quicker, but fails if they are dependent.
+
+    One pass leaves them only roughly so.
+    """
     found = columns / max(np.abs(columns).max(), 1e-300)
     try:
-        for _ in range(2):
+        for _ in range(passes):
             root = np.linalg.cholesky(gram := found.T @ found)
             if (root.diagonal() ** 2 < 1e-9 * gram.diagonal()).any():
                 raise np.linalg.LinAlgError

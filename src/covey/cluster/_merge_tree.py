@@ -116,7 +116,10 @@ def _by_many_chains(rows: Rows, linkage: str, metric: str) -> Merges:
         require_memory(4 * len(distinct) ** 2, f"The distances among {len(distinct):,} rows", alternative)
         # Sorted rows tend to merge from the first, and the triangle is quickest at its long end.
         distinct, sizes = distinct[::-1], sizes[::-1].copy()
-        backwards = Rows(rows.matrix.T[::-1, ::-1], False) if metric == "precomputed" else rows.subset(distinct)
+        if metric == "precomputed":
+            backwards = Rows(rows.matrix.T[::-1, ::-1], False)
+        else:
+            backwards = rows.subset(distinct.astype(np.intp))
         tiles = _tiles(backwards, metric, with_estimates(rows, metric, {}))
         lefts, rights, costs = merge_all(Condensed(tiles, sizes, linkage == "average"))
     repeats = everyone[firsts != everyone]

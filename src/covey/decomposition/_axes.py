@@ -45,8 +45,8 @@ def exact_axes(data: Centred, count: Count, *, by_squares: bool) -> Axes:
         if axes:
             return axes
     wide = data.wide
-    if _suits_single(data) and (axes := _in_single(data, count)):
-        return axes
+    if _suits_single(data, count) and (axes := _in_single(data, count)):
+        return _from_left(data, axes) if wide else axes
     gram = data.gram(of_rows=wide)
     axes = _of_gram(gram, count, rank=data.n - 1, tol=_residual_for(data))
     if not _keeps_digits(axes, data):
@@ -85,7 +85,7 @@ def _of_gram(gram: Floats, count: Count, rank: int, tol: float) -> Axes:
 
 def _leading_of_gram(gram: Floats, k: int, tol: float) -> Eigenpairs:
     if not is_small(side := len(gram), k):
-        rows, rows_worth_trying = Rows(gram, False), 60 + min(side, side**3 // 700_000)
+        rows, rows_worth_trying = Rows(gram, False), 30 + min(side, side**3 // 1_200_000)
         found = _leading(lambda right: multiply(rows, right), side, k, tol, most_rows=rows_worth_trying)
         if found.converged:
             return found
@@ -104,23 +104,25 @@ def _keeps_digits(axes: Axes, data: Centred) -> bool:
     return bool(least * _WIDEST_SPAN > squares.max(initial=0))
 
 
-def _suits_single(data: Centred) -> bool:
+def _suits_single(data: Centred, count: Count) -> bool:
+    side = min(data.n, data.d)
     return (
         data.rows.dtype == np.float32
         and not data.rows.sparse
-        and data.n * data.d**2 > _WORTH_SINGLE
-        and data.n > data.d > 96
+        and side > 96
+        and data.n * data.d * side > _WORTH_SINGLE
+        and (not data.wide or (isinstance(count, int) and are_few(side, count)))  # the last of all would be too faint
     )
 
 
 def _in_single(data: Centred, count: Count) -> Axes | None:
     """Try float32 products, and keep the result if the errors to be expected of them are small."""
-    gram = data.gram(of_rows=False, single=True)
+    gram, terms = data.gram(of_rows=data.wide, single=True), max(data.n, data.d)
     spreads = gram.diagonal()
-    if not (np.isfinite(spreads).all() and spreads.max() > 1e-20 * data.n):
+    if not (np.isfinite(spreads).all() and spreads.max() > 1e-20 * terms):
         return None
     axes = _of_gram(gram, count, rank=data.n - 1, tol=1e-7)
-    errors = _SINGLE_ERROR * math.sqrt(256 / data.n) * np.einsum("ij,ij,j->i", axes.vectors, axes.vectors, spreads)
+    errors = _SINGLE_ERROR * math.sqrt(256 / terms) * np.einsum("ij,ij,j->i", axes.vectors, axes.vectors, spreads)
     small = (errors <= 1e-4 * axes.squares + 1e-16 * spreads.max()).all() and not _has_unequal_units(gram)
     return axes if small and not 0 < axes.rest < 1e-4 * spreads.sum() else None
 
@@ -172,7 +174,7 @@ def _by_products(data: Centred, k: int, of_rows: bool, most_rows: int, least: in
 
 
 def _sparse_by_products(data: Centred, k: int) -> Axes | None:
-    if data.steps_for_gram() < 50:
+    if data.steps_for_gram() < 15 + 2 * k:
         return None
     axes = _by_products(data, k, data.wide, 4000 + 4 * min(data.n, data.d), least=k if k <= 2 else 4)
     return _from_left(data, axes) if axes and data.wide else axes
