@@ -21,6 +21,7 @@ cdef class RoundTrip(Arena):
     cdef RowView view
     cdef bint single
     cdef Index k, width, stride, per_task
+    cdef Index at_once  # rows that are copied: in Fortran order, longer runs are read more quickly
     cdef const double[::1] origin
     cdef const void* right
     cdef double[:, :, ::1] sums  # for each task: its part of the result, transposed
@@ -28,15 +29,18 @@ cdef class RoundTrip(Arena):
 
     cdef void run(self, Index task, int worker) noexcept nogil:
         cdef Index row = task * self.per_task, last = min(row + self.per_task, self.view.n), d = self.view.d, count
-        cdef Index width = self.width, stride = self.stride, i
-        cdef double* copy = self.rooms + worker * HEIGHT * (stride + 2 * width)
-        cdef double* images = copy + HEIGHT * stride
+        cdef Index width = self.width, stride = self.stride, height, i
+        cdef double* room = self.rooms + worker * 2 * HEIGHT * (stride + width)
+        cdef double* images = room + 2 * HEIGHT * stride
+        cdef char* copy = <char*>room
         cdef float* rounded = <float*>(images + HEIGHT * width)
         cdef const void* weights = <void*>rounded if self.single else <void*>images
         cdef Product product
         while row < last:
             count = min(<Index>HEIGHT, last - row)
-            copy_part(&self.view, row, count, 0, d, &self.origin[0], self.single, copy, stride)
+            if row % self.at_once == 0:
+                copy, height = <char*>room, min(self.at_once, last - row)
+                copy_part(&self.view, row, height, 0, d, &self.origin[0], self.single, copy, stride)
             memset(images, 0, count * width * sizeof(double))
             product = Product(copy, 0, stride, 1, self.right, width, count, self.k, d, images, width)
             simd.add_product(&product, self.single)
@@ -44,7 +48,7 @@ cdef class RoundTrip(Arena):
                 rounded[i] = <float>images[i]
             product = Product(weights, 0, 1, width, copy, stride, self.k, d, count, &self.sums[task, 0, 0], stride)
             simd.add_product(&product, self.single)
-            row += count
+            row, copy = row + count, copy + count * stride * (4 if self.single else 8)
 
 
 cdef void trip_task(void* trip, Index task, int worker) noexcept nogil:
@@ -57,12 +61,13 @@ def scatter_times(Rows rows, origin, right, bint single=False):
     trip.view, trip.origin, trip.k, trip.single = rows.view, origin, right.shape[1], single
     cdef Index lanes = (simd.panel32 if single else simd.panel64) // 2
     trip.width, trip.stride = round_up(trip.k, lanes), record_width(round_up(rows.d, lanes))
-    trip.per_task = round_up(max(ceil_div(rows.n, MOST_TASKS), 48 * trip.k), HEIGHT)
+    trip.per_task = round_up(max(ceil_div(rows.n, MOST_TASKS), 48 * trip.k), 2 * HEIGHT)
+    trip.at_once = HEIGHT * (1 + (rows.view.row_stride < rows.view.column_stride))
     cdef Index tasks = ceil_div(rows.n, trip.per_task)
     cdef int threads = threads_for(rows.n * rows.d * (1 + trip.k / 4.0))
     cdef Rows padded = Rows(np.zeros((rows.d, trip.width), np.float32 if single else np.float64), False)
     padded.matrix[:, :trip.k] = right
     trip.right, trip.sums = padded.view.data, np.zeros((tasks, trip.k, trip.stride))
-    trip.rooms = <double*>trip.zeros(threads * HEIGHT * (trip.stride + 2 * trip.width), sizeof(double))
+    trip.rooms = <double*>trip.zeros(threads * 2 * HEIGHT * (trip.stride + trip.width), sizeof(double))
     parallel(trip_task, <void*>trip, tasks, threads)
     return trip.sums.base.sum(axis=0)[:, :rows.d].T

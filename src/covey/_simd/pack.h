@@ -26,14 +26,44 @@ INLINE Index single_columns(const RowView& view, Frame frame) {
     return inexact ? 0 : view.d / 4 * 4;
 }
 
+INLINE bool lies_in_columns(const RowView& view) { return view.row_stride == (view.single ? 4 : 8) && !view.factors; }
+
+// How many of the first rows, in whole steps, are side by side in each column.
+INLINE Index adjacent_rows(const RowView& view, const Index* ids, Index count, Index step) {
+    Index found = 0;
+    while (lies_in_columns(view) && found < count && ids[found] == ids[0] + found) ++found;
+    return found - found % step;
+}
+
+// Does the work of `pack` for whole panels of such rows.
+template <class Source, class T>
+FLATTEN void pack_adjacent(const RowView view, Index first, Index count, Frame frame, T* panels) {
+    constexpr Index BAND = 64;  // rows whose panels are written together
+    const Index ahead = view.d > 64 ? 16 * view.column_stride : BAND * sizeof(Source);
+    for (Index start = 0; start < count; start += BAND)
+        for (Index j = 0; j < view.d; ++j) {
+            const Source* column = reinterpret_cast<const Source*>(view.data + j * view.column_stride) + first;
+            const double origin = frame.origin[j];
+            for (Index i = start; i < lesser(start + BAND, count); i += PANEL<T>) {
+                __builtin_prefetch(reinterpret_cast<const char*>(column + i) + ahead);
+                UNROLL for (int r = 0; r < PANEL<T>; r += 4) {
+                    const Quad<double> values = (load_widened<4>(column + i + r) - origin) * frame.scale;
+                    store(panels + i * view.d + j * PANEL<T> + r, __builtin_convertvector(values, Quad<T>));
+                }
+            }
+        }
+}
+
 // Writes whole panels, repeating the last row as needed, and their norms unless `norms` is null.
 template <class T>
 FLATTEN void pack(const RowView* view, const Index* ids, Index count, Frame frame, T* panels, T* norms) {
     constexpr int N = sizeof(T) == 4 ? LANES<float> : 4;
     const Index d = view->d, padded = (count + PANEL<T> - 1) / PANEL<T> * PANEL<T>;
     const Index quick = sizeof(T) == 4 ? single_columns(*view, frame) : 0;
+    const Index done = adjacent_rows(*view, ids, count, PANEL<T>);
+    if (done) (view->single ? pack_adjacent<float, T> : pack_adjacent<double, T>)(*view, ids[0], done, frame, panels);
     with_reader(view, [=](auto reader) {
-        for (Index i = 0; i < padded; i += N) {
+        for (Index i = done; i < padded; i += N) {
             typename decltype(reader)::Type rows[N];
             UNROLL for (int r = 0; r < N; ++r) rows[r] = reader[ids[lesser(i + r, count - 1)]];
             T* out = panels + (i - i % PANEL<T>) * d + i % PANEL<T>;
@@ -84,8 +114,6 @@ INLINE void shift_columns_of(const RowView view, Index first, Index count, Frame
     }
 }
 
-INLINE bool lies_in_columns(const RowView& view) { return view.row_stride == (view.single ? 4 : 8) && !view.factors; }
-
 // Does the work of `shift` for a multiple of four consecutive rows that lie in columns, by transposing squares.
 template <class T>
 INLINE void shift_columns(const RowView& view, Index first, Index count, Frame frame, T* out, Index stride) {
@@ -93,40 +121,51 @@ INLINE void shift_columns(const RowView& view, Index first, Index count, Frame f
     else shift_columns_of<double>(view, first, count, frame, out, stride);
 }
 
+// Returns the squared norm of one row. With MOVED, it is that in the frame, and the row is written too.
+template <bool MOVED, class Row, class T>
+INLINE double shift_row(Row row, Row next, Index d, Frame frame, T* to) {
+    constexpr int N = LANES<double> > 4 ? LANES<double> : 4;
+    const Point origin = point(frame.origin);
+    typename VectorOf<double, N>::Type sums[2] = {};
+    Index j = 0;
+    for (; j + 2 * N <= d; j += 2 * N) {
+        __builtin_prefetch(next.data + j * next.stride);
+        UNROLL for (int h = 0; h < 2; ++h) {
+            const Index at = j + h * N;
+            auto v = row.template at<N>(at);
+            if constexpr (MOVED) v = (v - origin.at<N>(at)) * frame.scale;
+            if constexpr (MOVED) store(to + at, __builtin_convertvector(v, typename VectorOf<T, N>::Type));
+            sums[h] += v * v;
+        }
+    }
+    Quad<double> rest = {};
+    for_quads(j, d, [&](Index at, auto read) {
+        const Quad<double> v = MOVED ? (read(row) - read(origin)) * frame.scale : read(row);
+        if constexpr (MOVED) store(to + at, __builtin_convertvector(v, Quad<T>));
+        rest += v * v;
+    });
+    return sum_lanes(sums[0] + sums[1]) + sum_lanes(rest);
+}
+
 // Writes rows one after another, and their squared norms unless `norms` is null. `stride` is at
 // least d rounded up to four; the columns past that are left alone.
 template <class T>
 FLATTEN void shift(const RowView* view, const Index* ids, Index count, Frame frame, T* out, Index stride, T* norms) {
-    constexpr int N = LANES<double> > 4 ? LANES<double> : 4;
-    using Narrowed = typename VectorOf<T, N>::Type;
     const Index d = view->d;
-    const Point origin = point(frame.origin);
-    Index done = 0;
-    while (!norms && lies_in_columns(*view) && done < count && ids[done] == ids[0] + done) ++done;
-    if ((done -= done % 4)) shift_columns(*view, ids[0], done, frame, out, stride);
+    const bool rounds_norms = norms && sizeof(T) == 4;  // if they were taken from `out`
+    const Index done = rounds_norms ? 0 : adjacent_rows(*view, ids, count, 4);
+    if (done) shift_columns(*view, ids[0], done, frame, out, stride);
+    if constexpr (sizeof(T) == 8)
+        for (Index i = 0; norms && i < done; ++i) {
+            const Point row = point(out + i * stride);
+            norms[i] = shift_row<false>(row, row, d, frame, out);
+        }
     for (Index i = done; i < count; ++i) prefetch_row(*view, ids[i]);
     with_reader(view, [=](auto reader) {
         for (Index i = done; i < count; ++i) {
-            const auto row = reader[ids[i]], next = reader[ids[lesser(i + 1, count - 1)]];
-            T* to = out + i * stride;
-            typename VectorOf<double, N>::Type sums[2] = {};
-            Index j = 0;
-            for (; j + 2 * N <= d; j += 2 * N) {
-                __builtin_prefetch(next.data + j * next.stride);
-                UNROLL for (int h = 0; h < 2; ++h) {
-                    const Index at = j + h * N;
-                    const auto v = (row.template at<N>(at) - origin.at<N>(at)) * frame.scale;
-                    store(to + at, __builtin_convertvector(v, Narrowed));
-                    sums[h] += v * v;
-                }
-            }
-            Quad<double> rest = {};
-            for_quads(j, d, [&](Index at, auto read) {
-                const Quad<double> v = (read(row) - read(origin)) * frame.scale;
-                store(to + at, __builtin_convertvector(v, Quad<T>));
-                rest += v * v;
-            });
-            if (norms) norms[i] = T(sum_lanes(sums[0] + sums[1]) + sum_lanes(rest));
+            const auto next = reader[ids[lesser(i + 1, count - 1)]];
+            const double norm = shift_row<true>(reader[ids[i]], next, d, frame, out + i * stride);
+            if (norms) norms[i] = T(norm);
         }
     });
 }

@@ -105,13 +105,15 @@ def _keeps_digits(axes: Axes, data: Centred) -> bool:
 
 
 def _suits_single(data: Centred, count: Count) -> bool:
+    """If the least of many axes are too faint for it, a solve is wasted. Only tall rows repay that risk."""
     side = min(data.n, data.d)
+    few = are_few(side, count) if isinstance(count, int) else not data.wide
     return (
         data.rows.dtype == np.float32
         and not data.rows.sparse
         and side > 96
         and data.n * data.d * side > _WORTH_SINGLE
-        and (not data.wide or (isinstance(count, int) and are_few(side, count)))  # the last of all would be too faint
+        and (few or data.n > 30 * data.d)
     )
 
 
