@@ -17,7 +17,8 @@ case $kind in
     runtime=tsan
     setup=(-Db_sanitize=thread)
     # The files are named because Polars, which others import, crashes under this sanitiser.
-    tests=(tests/contract/test_processors.py tests/core/test_{core,detached}.py tests/cluster/test_{dbscan,hdbscan}.py)
+    tests=(tests/contract/test_processors.py tests/core/test_{core,detached,eigen}.py)
+    tests+=(tests/cluster/test_{dbscan,hdbscan}.py)
     tests+=(-k "not (test_processors and not thread_count and not python_threads) and not normal_exit")
     ;;
   *)
