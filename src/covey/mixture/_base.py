@@ -221,12 +221,11 @@ class BaseMixture(DensityMixin, Estimator, ABC):
     def _factors(self, d: int) -> Floats:
         """Wide ones take as long to prepare as to use on a hundred rows, so they are kept until they change."""
         kind, shown = self.covariance_type, self.precisions_cholesky_
-        derived = vars(self).get("_derived", {})  # users also build mixtures without a fit
+        if kind not in MATRICES or d <= WIDE:
+            return for_kernels(self._precise("precisions_cholesky_"), kind)
+        derived = vars(self).setdefault("_derived", {})  # users also build mixtures without a fit
         if kind not in derived or not is_same_as(shown, derived[kind][0]):
-            factors = for_kernels(self._precise("precisions_cholesky_"), kind)
-            if kind not in MATRICES or d <= WIDE:
-                return factors
-            derived[kind] = np.array(shown, order="C"), factors
+            derived[kind] = np.array(shown, order="C"), for_kernels(self._precise("precisions_cholesky_"), kind)
         return derived[kind][1]
 
     def _rows_and_gaussians(self, X: Data) -> tuple[Rows, GaussianSet]:
