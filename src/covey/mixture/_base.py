@@ -223,7 +223,7 @@ class BaseMixture(DensityMixin, Estimator, ABC):
         kind, shown = self.covariance_type, self.precisions_cholesky_
         if kind not in MATRICES or d <= WIDE:
             return for_kernels(self._precise("precisions_cholesky_"), kind)
-        derived = vars(self).setdefault("_derived", {})  # users also build mixtures without a fit
+        derived = self.__dict__.setdefault("_derived", {})  # users also build mixtures without a fit
         if kind not in derived or not is_same_as(shown, derived[kind][0]):
             derived[kind] = np.array(shown, order="C"), for_kernels(self._precise("precisions_cholesky_"), kind)
         return derived[kind][1]
