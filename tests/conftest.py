@@ -6,6 +6,7 @@ os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_THREAD_TIMEOUT="4")
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 matplotlib.use("agg")
 settings.register_profile(
@@ -37,6 +38,13 @@ def is_quick(item):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
         items[:] = filter(is_quick, items)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def blas_threads(request):
+    """They only slow the reference answers while other tests run. The contract and the core are tested beside them."""
+    with threadpool_limits({} if request.path.parent.name in ("contract", "core") else {"blas": 1}):
+        yield
 
 
 @pytest.fixture(scope="session")

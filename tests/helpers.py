@@ -58,9 +58,12 @@ def distances_in_order(X, Y, metric="euclidean"):
     """All the distances, summed column by column, so that ties are exactly those of the definition."""
     X, Y = dense(X), dense(Y)
     total = np.zeros((len(X), len(Y)))
-    for ours, theirs in zip(X.T, Y.T, strict=True):
-        gaps = np.abs(ours[:, None] - theirs)
-        total = np.maximum(total, gaps) if metric == "chebyshev" else total + gaps ** (1 + (metric == "euclidean"))
+    columns, combine = Y.T.copy(), np.maximum if metric == "chebyshev" else np.add
+    for first in range(0, len(X), 16):  # which stay in the cache
+        part = total[first : first + 16]
+        for ours, theirs in zip(X[first : first + 16].T, columns, strict=True):
+            gaps = ours[:, None] - theirs
+            combine(part, gaps * gaps if metric == "euclidean" else np.abs(gaps), out=part)
     return np.sqrt(total) if metric == "euclidean" else total
 
 

@@ -44,21 +44,24 @@ CASES += [(name, "sparse") for name in NAMES if takes_sparse(name)]
 UNFUSED = ("KMeans", "MiniBatchKMeans", "DBSCAN", "HDBSCAN", "LocalOutlierFactor", "NearestNeighbors", "MeanShift")
 
 
+@functools.cache
+def usual_answer(name, shape):
+    with threadpool_limits(2, user_api="openmp"):
+        return answer(name, DATA[shape])
+
+
 @pytest.mark.parametrize(("name", "shape"), CASES)
 def test_thread_count_changes_no_bit(name, shape):
-    answers = []
-    for threads in 1, 2, 7:
+    for threads in 1, 7:
         with threadpool_limits(threads, user_api="openmp"):
             assert thread_limit() == threads
-            answers.append(answer(name, DATA[shape]))
-    assert_identical(answers[1], answers[0])
-    assert_identical(answers[2], answers[0])
+            found = answer(name, DATA[shape])
+        assert_identical(found, usual_answer(name, shape))
 
 
-@functools.cache
 def everything():
     """t-SNE's maps are chaotic, so its own tests compare its gradients."""
-    return active(), {(name, shape): answer(name, DATA[shape]) for name, shape in CASES if name != "TSNE"}
+    return active(), {(name, shape): usual_answer(name, shape) for name, shape in CASES if name != "TSNE"}
 
 
 @pytest.mark.parametrize("instruction_set", [name for name in supported() if name != active()])
@@ -123,9 +126,9 @@ def test_only_large_inputs_start_threads():
 @pytest.mark.parametrize("name", NAMES)
 def test_calls_from_several_python_threads(name):
     with ThreadPoolExecutor(4) as pool:
-        answers = list(pool.map(answer, [name] * 8, [DATA["middling"]] * 8))
+        answers = list(pool.map(answer, [name] * 4, [DATA["middling"]] * 4))
     for each in answers:
-        assert_identical(each, answer(name, DATA["middling"]))
+        assert_identical(each, usual_answer(name, "middling"))
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -38,29 +38,32 @@ def is_small(n: int, k: int) -> bool:
 
 
 def are_few(n: int, k: int) -> bool:
-    """Whether LAPACK finds `k` eigenpairs sooner than all of them."""
-    return n > 32 and k < n // 6
+    """Whether bisection finds `k` eigenpairs sooner than all of them can be found."""
+    return 0 < 6 * k <= n
 
 
 def dense_eigenpairs(matrix: Floats, k: int) -> Eigenpairs:
     """Return the `k` greatest eigenpairs, from the lower triangle."""
-    if 0 < 6 * k <= len(matrix):
-        with _quiet_blas(len(matrix)):
-            form = Reduction(matrix)
-            values, vectors = detached(lambda: greatest_eigenpairs(form.diagonal, form.beside, k), 8 * k * len(matrix))
+    with _quiet_blas(n := len(matrix)):
+        form = Reduction(matrix)
+        if are_few(n, k):
+            values, vectors = detached(lambda: greatest_eigenpairs(form.diagonal, form.beside, k), 8 * k * n)
             if len(values) == k:  # LAPACK can lose some among many that are equal
                 return Eigenpairs(values[::-1], form.restore(vectors)[::-1])
-    values, vectors = whole_spectrum(matrix, lambda _: k)
-    return Eigenpairs(values[:k], vectors)
+        values, vectors = _spectrum_of(form, lambda _: k)
+        return Eigenpairs(values[:k], vectors)
 
 
 def whole_spectrum(matrix: Floats, count: Callable[[Floats], int]) -> tuple[Floats, Floats]:
     """Return all the eigenvalues, greatest first, and as many eigenvectors as `count` makes of those."""
     with _quiet_blas(len(matrix)):
-        form = Reduction(matrix)
-        values, vectors = all_eigenpairs(form.diagonal, form.beside)
-        order = np.argsort(values, kind="stable")[::-1]
-        return values[order], form.restore(vectors[order[: count(values[order])]])
+        return _spectrum_of(Reduction(matrix), count)
+
+
+def _spectrum_of(form: Reduction, count: Callable[[Floats], int]) -> tuple[Floats, Floats]:
+    values, vectors = all_eigenpairs(form.diagonal, form.beside)
+    order = np.argsort(values, kind="stable")[::-1]
+    return values[order], form.restore(vectors[order[: count(values[order])]])
 
 
 def low_rank_eigenpairs(matrix: Floats, size: float) -> Eigenpairs | None:

@@ -71,9 +71,10 @@ def _stable_order(heights: Floats) -> np.ndarray:
 
 
 def _tiles(rows: Rows, metric: str, params: Params) -> Tiles:
+    """Of a precomputed matrix, they are read below the diagonal. In scikit-learn, what lies above it counts."""
     width = min(rows.n, _TILE_WIDTH)
-    if metric == "precomputed":  # as in scikit-learn, only what lies above the diagonal counts
-        return TableTiles(Rows(rows.matrix.T, False), width)
+    if metric == "precomputed":
+        return TableTiles(rows, width)
     return tiles_among(rows, metric, params, width, single=False)
 
 
@@ -81,7 +82,8 @@ def _square_matrix(rows: Rows, metric: str) -> Floats:
     if metric == "euclidean" and rows.d <= _WIDEST_FOR_SCIPY:  # its rounding decides ties in decimal data
         return squareform(pdist(rows.matrix.astype(np.float64)))
     matrix = np.empty((rows.n, rows.n))
-    _tiles(rows, metric, {}).matrix(matrix, metric != "precomputed")
+    given = Rows(rows.matrix.T, False) if metric == "precomputed" else rows
+    _tiles(given, metric, {}).matrix(matrix, metric != "precomputed")
     return matrix
 
 
@@ -117,7 +119,7 @@ def _by_many_chains(rows: Rows, linkage: str, metric: str) -> Merges:
         # Sorted rows tend to merge from the first, and the triangle is quickest at its long end.
         distinct, sizes = distinct[::-1], sizes[::-1].copy()
         if metric == "precomputed":
-            backwards = Rows(rows.matrix.T[::-1, ::-1], False)
+            backwards = Rows(rows.matrix[::-1, ::-1], False)
         else:
             backwards = rows.subset(distinct.astype(np.intp))
         tiles = _tiles(backwards, metric, with_estimates(rows, metric, {}))

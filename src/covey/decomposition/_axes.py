@@ -71,7 +71,7 @@ def _cut(squares: Floats, vectors: Floats, k: int) -> Axes:
 
 def _of_gram(gram: Floats, count: Count, rank: int, tol: float) -> Axes:
     side = len(gram)
-    if isinstance(count, int) and count and are_few(side, count):
+    if isinstance(count, int) and side > 32 and are_few(side, count):
         found = _leading_of_gram(gram, count, tol)
         if (rest := gram.trace() - found.values.sum()) * _WIDEST_SPAN > gram.trace():
             return Axes(found.values, found.vectors, rest)

@@ -24,17 +24,17 @@ from covey._core.validation import check_enough_rows, check_rows, check_squares,
 from covey._linalg._gaussians import GaussianSet
 from covey.mixture._covariances import (
     MATRICES,
-    WIDE,
     covariance_shape,
-    for_kernels,
     gaussian_set,
     precisions_of_cholesky,
+    upper_triangular,
 )
 from covey.mixture._statistics import Sample, Statistics
 
 Model = dict[str, Any]  # fitted attributes by name, in float64
 
 _COPIES_OF_COVARIANCES = 8  # at the height of a fit
+_WIDE = 64  # columns, beyond which a factor is read more quickly column by column
 
 
 @dataclass
@@ -221,11 +221,12 @@ class BaseMixture(DensityMixin, Estimator, ABC):
     def _factors(self, d: int) -> Floats:
         """Wide ones take as long to prepare as to use on a hundred rows, so they are kept until they change."""
         kind, shown = self.covariance_type, self.precisions_cholesky_
-        if kind not in MATRICES or d <= WIDE:
-            return for_kernels(self._precise("precisions_cholesky_"), kind)
+        if kind not in MATRICES or d <= _WIDE:
+            return upper_triangular(self._precise("precisions_cholesky_"), kind)
         derived = self.__dict__.setdefault("_derived", {})  # users also build mixtures without a fit
         if kind not in derived or not is_same_as(shown, derived[kind][0]):
-            derived[kind] = np.array(shown, order="C"), for_kernels(self._precise("precisions_cholesky_"), kind)
+            columns = upper_triangular(self._precise("precisions_cholesky_"), kind).swapaxes(-1, -2)
+            derived[kind] = np.array(shown, order="C"), np.ascontiguousarray(columns).swapaxes(-1, -2)
         return derived[kind][1]
 
     def _rows_and_gaussians(self, X: Data) -> tuple[Rows, GaussianSet]:

@@ -16,7 +16,6 @@ from covey._linalg._cholesky import (
 from covey._linalg._gaussians import GaussianSet
 
 MATRICES = ("full", "tied")
-WIDE = 64  # columns, beyond which a factor is read more quickly column by column
 
 _LOG2_E = 1 / math.log(2)
 _RESOLUTION = 2.0**-47  # a spread this far below its mean is rounding
@@ -93,11 +92,11 @@ def gaussian_set(means: Floats, cholesky: Floats, kind: str, log_weights: Floats
     )
 
 
-def for_kernels(cholesky: Floats, kind: str) -> Floats:
+def upper_triangular(cholesky: Floats, kind: str) -> Floats:
     """Return factors of the same precisions that are upper triangular. Users assign lower triangular ones too."""
     if kind not in MATRICES:
         return cholesky
     d = cholesky.shape[-1]
-    if not is_upper_triangular(np.ascontiguousarray(cholesky).reshape(-1, d, d)):
-        return cholesky_of_precisions(cholesky @ cholesky.swapaxes(-1, -2), kind)
-    return np.ascontiguousarray(cholesky.swapaxes(-1, -2)).swapaxes(-1, -2) if d > WIDE else cholesky
+    if is_upper_triangular(np.ascontiguousarray(cholesky).reshape(-1, d, d)):
+        return cholesky
+    return cholesky_of_precisions(cholesky @ cholesky.swapaxes(-1, -2), kind)
