@@ -160,9 +160,11 @@ def install(wheel, target, version):
     packages = folder / ("Lib" if target.windows else f"lib/python{version}") / "site-packages"
     options = ["--target", packages, "--python-version", version, "--only-binary", ":all:", "--upgrade"]
     options += [f"--platform={tag}" for tag in target.tags]
-    if not (packages / "pytest").exists():
+    needs = str(PROJECT["project"]["dependencies"] + PROJECT["project"]["optional-dependencies"]["test"])
+    if not (stamp := packages / "needs.txt").exists() or stamp.read_text() != needs:
         # pip reads the dependencies' conditions as for this machine, so it misses Windows's own.
         run("pip", "install", "-q", *options, f"{wheel}[test]", *["colorama", "tzdata"] * target.windows)
+        stamp.write_text(needs)
     run("pip", "install", "-q", *options, "--no-deps", wheel)
     return folder / ("python.exe" if target.windows else "bin/python")
 

@@ -21,7 +21,7 @@ from covey._spatial._tree_search import TreeSearch
 from covey._spatial._within import count_within, rows_within
 from covey._spatial.axes import best_projection
 from covey._spatial.metrics import NARROW, Metric, Params, Space, space_for, without_gaps
-from covey._spatial.pivots import pivot_search
+from covey._spatial.proxies import canberra_search, pivot_search
 from covey._spatial.tiles import callable_matrix, callable_tiles, ratio_tiles, sizes_of, tiles_between
 
 WIDEST_FOR_BALLS = 15  # columns, up to which scikit-learn builds a tree by default
@@ -146,14 +146,14 @@ class NeighbourIndex:
         """Build a tree now where scikit-learn would, so that the first query is as quick as the rest."""
         narrow = self.rows.d <= WIDEST_FOR_BALLS and self._is_named
         keyed = narrow and self.space.metric not in ("cosine", "sqeuclidean") and self._suits_tree
-        if keyed or (self._suits_pivots and self.n > 1000):
+        if keyed or (self._suits_proxies and self.n > 1000):
             self.search()
 
     @property
-    def _suits_pivots(self) -> bool:
+    def _suits_proxies(self) -> bool:
         if callable(self.metric):
             return self.may_prune and self.n >= _FEWEST_FOR_PIVOTS and not hasattr(self.metric, "pairwise")
-        return self.metric == "canberra" and not self.params and self.n > 40 * 3 ** min(self.rows.d, 40)
+        return self.metric == "canberra" and not self.params and self.n > 130 * 2 ** min(self.rows.d, 40)
 
     @cached_property
     def _form(self) -> tuple[str, str, float]:
@@ -193,11 +193,10 @@ class NeighbourIndex:
         X, metric, params = self.matrix, self.metric, self.params
         if metric == "precomputed":
             return TableSearch(self.rows)
-        function = partial(metric, **params) if callable(metric) else None
-        if self._suits_pivots and (search := pivot_search(self.rows, function)):
-            return search
         if isinstance(metric, str):
-            return self._tiled(self.points, self.space)
+            return canberra_search(self.rows) if self._suits_proxies else self._tiled(self.points, self.space)
+        if self._suits_proxies and (search := pivot_search(self.rows, partial(metric, **params))):
+            return search
 
         def calls(queries: Rows, width: int) -> Tiles:
             return callable_tiles(queries.numbers, X, metric, params, width)

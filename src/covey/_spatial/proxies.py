@@ -1,4 +1,4 @@
-"""Chooses the pivots of a `PivotSearch`, and tests on them that a function is a metric."""
+"""The keys of a `ProxySearch`, for the Canberra metric and for a function that passes for a metric."""
 
 import math
 from collections.abc import Callable
@@ -8,20 +8,41 @@ import numpy as np
 from covey._core._rows import Rows
 from covey._core.arrays import Floats
 from covey._spatial._copies import Copies, find_copies
-from covey._spatial._pivot_search import PivotSearch
+from covey._spatial._proxy_search import CANBERRA_SPAN, ProxySearch
 from covey._spatial._search import Search
-from covey._spatial.tiles import tiles_between
 
 Function = Callable[..., float]
 
 _ROUNDING = 1e-6  # as a share of the greatest key; a function may work in float32
+_MOST_LOGARITHM = 8
 
 
-def pivot_search(rows: Rows, function: Function | None) -> Search | None:
-    """Return a search of dense rows under a function, or else the Canberra metric. None means that it is no metric."""
+def canberra_search(rows: Rows) -> Search:
+    """Between values of one sign, the Canberra term is tanh of the gap between half their logarithms.
+
+    Those are the keys, clipped, and moved so far out to the side of their sign that another sign always shows.
+    """
+    units = np.abs(rows.matrix[:: rows.n // 64 + 1]).mean(axis=0, dtype=np.float64).clip(1e-300)
+
+    def keys_of(queries: Rows) -> Rows:
+        with np.errstate(all="ignore"):
+            keys = np.log(np.abs(queries.matrix) / units) / 2
+        keys.clip(-_MOST_LOGARITHM, _MOST_LOGARITHM, out=keys)
+        keys += CANBERRA_SPAN / 2 - _MOST_LOGARITHM
+        keys *= np.sign(queries.matrix)
+        return Rows(keys)
+
+    return ProxySearch(rows, find_copies(rows), keys_of(rows), keys_of, rows.d * CANBERRA_SPAN * 2.0**-51, None)
+
+
+def pivot_search(rows: Rows, function: Function) -> Search | None:
+    """A row's keys are its distances to a few pivots. None means that the function is no metric.
+
+    By the triangle inequality, no key of two rows differs by more than their distance.
+    """
     pivots, keys = _choose(rows, function)
-    slack = float(np.abs(keys).max()) * (_ROUNDING if function else 1e-14)
-    if function and not _seems_a_metric(pivots, keys, slack):
+    slack = float(np.abs(keys).max()) * _ROUNDING
+    if not _seems_a_metric(pivots, keys, slack):
         return None
 
     def keys_of(queries: Rows) -> Rows:
@@ -33,18 +54,15 @@ def pivot_search(rows: Rows, function: Function | None) -> Search | None:
             )
         return Rows(found)
 
-    return PivotSearch(rows, Copies(rows.n) if function else find_copies(rows), Rows(keys), keys_of, slack, function)
+    return ProxySearch(rows, Copies(rows.n), Rows(keys), keys_of, slack, function)
 
 
-def _distances(queries: Rows, points: Rows, pivot: int, function: Function | None) -> Floats:
-    if function:
-        point = points.numbers[pivot]
-        return np.fromiter((function(query, point) for query in queries.numbers), np.float64, queries.n)
-    tiles_between(queries, points.between(pivot, pivot + 1), "canberra", {}, 1).matrix(out := np.empty((queries.n, 1)))
-    return out[:, 0]
+def _distances(queries: Rows, points: Rows, pivot: int, function: Function) -> Floats:
+    point = points.numbers[pivot]
+    return np.fromiter((function(query, point) for query in queries.numbers), np.float64, queries.n)
 
 
-def _choose(rows: Rows, function: Function | None) -> tuple[list[int], Floats]:
+def _choose(rows: Rows, function: Function) -> tuple[list[int], Floats]:
     """Each pivot is the farthest row from those before. The last two lie close beside others, to test the function."""
     pivots, columns = [0], [_distances(rows, rows, 0, function)]
     n_far = min(max(int(math.log2(rows.n)) - 7, 3), rows.d + 3, 8)

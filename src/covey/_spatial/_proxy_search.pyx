@@ -1,11 +1,10 @@
-"""Search under a metric that is known only by its values, and obeys the triangle inequality.
+"""Search under a metric that the tree does not know.
 
-A row's *keys* are its distances to a few pivots. No key of two rows differs by more than their distance, so a tree of
-the keys under the Chebyshev metric finds every pair that is worth measuring.
+Each row has *keys*, which are close wherever the rows are. A tree of them finds every pair that is worth measuring.
 """
 
 cimport cython
-from libc.math cimport fabs
+from libc.math cimport INFINITY, atanh, fabs, floor
 from libc.stdint cimport int32_t
 
 from covey._core._builtins cimport lowest_bit
@@ -18,12 +17,15 @@ from covey._spatial._search cimport Collector, Search
 from covey._core._pool import JobLimit
 from covey._spatial._tree_search import TreeSearch
 
+cpdef enum:
+    CANBERRA_SPAN = 144  # the most by which two of its keys differ
+
 
 @cython.final
-cdef class PivotSearch(Search):
+cdef class ProxySearch(Search):
     """The `rows`, with their `keys`, under a `function` of two rows or, if that is None, the Canberra metric.
 
-    `keys_of` gives the keys of other rows. Rounding may break the triangle inequality by `slack`.
+    `keys_of` gives the keys of other rows, which rounding may move apart by `slack`. See proxies.py for what they are.
     """
 
     cdef Search tree
@@ -33,12 +35,13 @@ cdef class PivotSearch(Search):
 
     def __init__(self, Rows rows, Copies copies, Rows keys, keys_of, double slack, function):
         self.points, self.keys_of, self.slack, self.function = rows, keys_of, slack, function
-        self.tree = TreeSearch(keys, copies, "chebyshev", "chebyshev", 1, None, False)
+        metric = "manhattan" if function is None else "chebyshev"
+        self.tree = TreeSearch(keys, copies, metric, metric, 1, None, False)
         self.hold(copies, self.tree.order, None, 1)
         self.nodes, self.n_nodes = self.tree.nodes, self.tree.n_nodes
 
     def scan(self, Collector collector, Rows queries=None, chosen=None):
-        cdef Measurer measurer = (Measurer if self.function is None else Caller)(self, collector, queries)
+        cdef Measurer measurer = (Canberra if self.function is None else Caller)(self, collector, queries)
         keys = None if queries is None else self.keys_of(queries)
         with JobLimit(None if self.function is None else 1):
             self.tree.scan(measurer, keys, chosen)
@@ -49,13 +52,13 @@ cdef class PivotSearch(Search):
 cdef class Measurer(Collector):
     """Takes the pairs whose keys are close, and passes those that are truly so to the `inner` collector."""
 
-    cdef PivotSearch search
+    cdef ProxySearch search
     cdef Collector inner
     cdef Rows asking
     cdef bint own
     cdef object error
 
-    def __init__(self, PivotSearch search, Collector inner, Rows queries):
+    def __init__(self, ProxySearch search, Collector inner, Rows queries):
         Collector.__init__(self, search)
         self.search, self.inner, self.own, self.prunes = search, inner, queries is None, inner.prunes
         self.asking, self.ignores_values = search.points if self.own else queries, True
@@ -66,7 +69,11 @@ cdef class Measurer(Collector):
 
     cdef inline double limit_for_keys(self, Index slot) noexcept nogil:
         cdef double limit = self.inner.limits[slot]
-        return -1 if limit < 0 or self.error is not None else limit + self.search.slack
+        return -1 if limit < 0 or self.error is not None else self.reach(limit) + self.search.slack
+
+    cdef double reach(self, double distance) noexcept nogil:
+        """How far apart the keys of two rows at this distance can be."""
+        return distance
 
     cdef double begin(self, Index slot) noexcept nogil:
         self.inner.queries[slot] = self.queries[slot]
@@ -89,7 +96,24 @@ cdef class Measurer(Collector):
         self.limits[slot] = self.limit_for_keys(slot)
 
     cdef Lanes measure(self, Index row, const int32_t* others, Lanes lanes, double* values) noexcept nogil:
-        """Write the distances by lane, with the bits that a tile gives them, and return the lanes that have one."""
+        """Write the distances by lane, and return the lanes that have one."""
+        return 0
+
+    cdef void finish(self, Index slot, int worker) noexcept nogil:
+        self.inner.finish(slot, worker)
+
+
+@cython.final
+cdef class Canberra(Measurer):
+    cdef double reach(self, double distance) noexcept nogil:
+        """A column adds at least tanh of its keys' gap. That is concave, so uneven gaps sum to most."""
+        distance *= 1 + 1e-13
+        if distance >= self.asking.d:
+            return INFINITY
+        return floor(distance) * CANBERRA_SPAN + atanh(distance - floor(distance))
+
+    cdef Lanes measure(self, Index row, const int32_t* others, Lanes lanes, double* values) noexcept nogil:
+        """The distances have the bits that a tile gives them."""
         cdef Lanes rest = lanes
         cdef double a, b, total
         cdef Index j
@@ -101,9 +125,6 @@ cdef class Measurer(Collector):
                 total += fabs(a - b) / (fabs(a) + fabs(b)) if a != b else 0
             values[lane] = total
         return lanes
-
-    cdef void finish(self, Index slot, int worker) noexcept nogil:
-        self.inner.finish(slot, worker)
 
 
 @cython.final

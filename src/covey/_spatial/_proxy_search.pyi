@@ -4,7 +4,9 @@ from covey._core._rows import Rows
 from covey._spatial._copies import Copies
 from covey._spatial._search import Search
 
-class PivotSearch(Search):
+CANBERRA_SPAN: int
+
+class ProxySearch(Search):
     def __init__(
         self,
         rows: Rows,

@@ -1,4 +1,4 @@
-"""Searches that prune by the triangle inequality, against brute force."""
+"""Searches through a tree of keys that stand in for the rows, against brute force."""
 
 import pickle
 
@@ -20,9 +20,9 @@ def blocks(a, b, unit=1.0):
     return unit * (abs(float(a[0]) - float(b[0])) + abs(float(a[1]) - float(b[1])))
 
 
-def assert_as_by_definition(X, new, metric, **options):
+def assert_as_by_definition(X, new, metric, share=0.03, **options):
     among, between = (cdist(rows.astype(float), X.astype(float), metric) for rows in (X, new))
-    radius = np.quantile(among[among > 0], 0.03, method="lower")
+    radius = np.quantile(among[among > 0], share, method="lower")
     model = NearestNeighbors(metric=metric, **options).fit(X)
     assert_identical(model.kneighbors(), nearest_by_definition(among, 5, skip_own=True))
     assert_identical(model.kneighbors(new), nearest_by_definition(between, 5))
@@ -43,6 +43,15 @@ def test_a_function_by_definition(kind, n, seed):
 def test_canberra_by_definition(kind, d, seed):
     X = awkward_rows(kind, 1150, d, seed)
     assert_as_by_definition(X[20:], X[:30], "canberra")
+
+
+@settings(max_examples=12)
+@given(st.integers(1, 3), st.sampled_from([0.1, 3, 100]), st.floats(0.01, 0.9), SEEDS)
+def test_canberra_by_definition_across_signs_zeros_and_sizes(d, spread, share, seed):
+    """Rare signs put the nearest rows more than 1 away."""
+    rng = np.random.default_rng(seed)
+    X = rng.choice([-1, 0, 1], (1100, d), p=[0.03, 0.05, 0.92]) * np.exp(rng.uniform(-spread, spread, (1100, d)))
+    assert_as_by_definition(X[20:], -X[:30], "canberra", share)
 
 
 NO_METRICS = {
