@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 
 # Idle threads of OpenMP and OpenBLAS would spin on the cores that other tests need.
 os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_THREAD_TIMEOUT="4")
@@ -43,7 +44,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="module", autouse=True)
 def blas_threads(request):
     """They only slow the reference answers while other tests run. The contract and the core are tested beside them."""
-    with threadpool_limits({} if request.path.parent.name in ("contract", "core") else {"blas": 1}):
+    with nullcontext() if request.path.parent.name in ("contract", "core") else threadpool_limits(1, "blas"):
         yield
 
 

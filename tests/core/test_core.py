@@ -95,3 +95,14 @@ def test_one_thread_can_lift_the_blas_limit_that_another_set():
             assert blas_threads() == {1}
             one_blas_thread.__exit__()
             assert blas_threads() == before
+
+
+@given(st.integers(1, 700), st.integers(1, 140), st.sampled_from("fd"), st.sampled_from([1, -1, 2]), st.booleans())
+def test_rows_in_row_order_keep_their_bits_by_definition(n, d, dtype, step, scanned):
+    limits = np.finfo(dtype)
+    values = [0.0, -0.0, limits.smallest_subnormal, -limits.max, *np.random.default_rng(0).normal(size=99)]
+    X = np.asfortranarray(np.random.default_rng(n).choice(values, (n, d)), dtype)[::step, ::step]
+    given_rows = Rows(X, scanned)
+    rows = given_rows.in_row_order()
+    assert rows.matrix.tobytes() == X.tobytes()
+    assert rows is given_rows or (rows.matrix.flags.c_contiguous and rows.largest == np.abs(X).max())

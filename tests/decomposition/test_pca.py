@@ -279,6 +279,15 @@ def test_products_with_a_gram_matrix_that_is_never_formed(seed, n, d, k, kind):
     assert_allclose(data.gram_times(right, of_rows="wide" in kind), gram @ right, rtol=0, atol=1e-11)
 
 
+@pytest.mark.parametrize("of_rows", [False, True])
+def test_products_of_many_sparse_rows_are_shared_among_tasks(of_rows):
+    X = documents(30_000, 400)
+    X = sp.csr_array(X.T) if of_rows else X
+    centred, right = X.toarray() - X.mean(axis=0), np.random.default_rng(0).normal(size=(400, 3))
+    expected = centred @ (centred.T @ right) if of_rows else centred.T @ (centred @ right)
+    assert_equal_to_rounding([Centred(check_rows(X)).gram_times(right, of_rows)], [expected], 1e-11)
+
+
 @pytest.mark.parametrize("shape", [(900, 800), (850, 1400)])
 @pytest.mark.parametrize(("dtype", "decay"), [("d", 0.3), ("f", 0.5), ("d", 0.9999)])
 def test_few_axes_of_many_columns(shape, dtype, decay):

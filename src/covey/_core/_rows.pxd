@@ -39,6 +39,12 @@ cdef inline double stored_value(const RowView* view, Index row, int64_t position
     return value * view.factors[row] if view.factors else value
 
 
+cdef inline RowView columns_of(const RowView* view, Index first, Index count) noexcept nogil:
+    cdef RowView part = view[0]
+    part.data, part.d = view.data + first * view.column_stride, count
+    return part
+
+
 cdef inline void count_from(Index first, Index count, Index* ids) noexcept nogil:
     cdef Index i
     for i in range(count):

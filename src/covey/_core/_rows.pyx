@@ -4,16 +4,19 @@ cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport isnan, sqrt
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from covey._core._pool cimport Task, ceil_div, parallel, round_up, threads_for
-from covey._simd._dispatch cimport simd
+from covey._simd._dispatch cimport Frame, simd
 
 import mmap
 
 import numpy as np
 
 cdef Index VALUES_PER_TASK = 1 << 16
+
+cdef enum:
+    TRANSPOSED = 256  # rows at a time
 
 
 cdef RowView view_of(const double* values, Index n, Index d) noexcept nogil:
@@ -88,20 +91,42 @@ cdef double largest_magnitude(RowView view) except? -1:
     return top
 
 
-cdef void copy_block(void* job, Index task, int worker) noexcept nogil:
-    cdef RowView view = (<Pass*>job).view
-    cdef Index block = (<Pass*>job).block, last = min((task + 1) * block, view.n), first = task * block, i, j
-    cdef char* out = <char*>(<Pass*>job).out
+cdef void copy_columns(const Pass* job, Index first, Index count, Index column, Index width) noexcept nogil:
+    """Copy part of at most `TRANSPOSED` rows. The kernel writes columns in fours."""
+    cdef RowView part = columns_of(&job.view, column, width)
+    cdef Index d = job.view.d
+    cdef Index[TRANSPOSED] ids
+    count_from(first, count, ids)
+    part.factors = NULL
+    if part.single:
+        simd.shift32(&part, ids, count, Frame(job.origin, 1), <float*>job.out + first * d + column, d, NULL)
+    else:
+        simd.shift64(&part, ids, count, Frame(job.origin, 1), <double*>job.out + first * d + column, d, NULL)
+
+
+cdef void copy_narrow(RowView view, Index first, Index count, cython.floating* out) noexcept nogil:
     cdef const char* column
-    while first < last:  # sixteen rows at a time use whole cache lines of a Fortran-ordered source
-        for j in range(view.d):
-            column = view.data + j * view.column_stride
-            for i in range(first, min(first + 16, last)):
-                if view.single:
-                    memcpy(out + (i * view.d + j) * 4, column + i * view.row_stride, 4)
-                else:
-                    memcpy(out + (i * view.d + j) * 8, column + i * view.row_stride, 8)
-        first += 16
+    cdef Index i, j
+    for j in range(view.d):
+        column = view.data + j * view.column_stride
+        for i in range(first, first + count):
+            out[i * view.d + j] = (<const cython.floating*>(column + i * view.row_stride))[0]
+
+
+cdef void copy_block(void* pointer, Index task, int worker) noexcept nogil:
+    cdef const Pass* job = <Pass*>pointer
+    cdef Index first = task * job.block, last = min(first + job.block, job.view.n), d = job.view.d, count
+    while first < last:
+        count = min(<Index>TRANSPOSED, last - first)
+        if d >= 4:
+            copy_columns(job, first, count, 0, d - d % 4)
+            if d % 4:
+                copy_columns(job, first, count, d - 4, 4)
+        elif job.view.single:
+            copy_narrow(job.view, first, count, <float*>job.out)
+        else:
+            copy_narrow(job.view, first, count, <double*>job.out)
+        first += count
 
 
 cdef double squared_length(const RowView* view, Index row, double scale) noexcept nogil:
@@ -218,8 +243,11 @@ cdef class Rows:
             return self
         copy = np.empty((self.n, self.d), self.dtype)
         cdef unsigned char[:, ::1] out = copy.view(np.uint8)
-        run_pass(copy_block, self.view, self.width, &out[0, 0])
-        return Rows(copy) if self.factors is None else Rows(copy).scaled(self.factors)
+        cdef double[::1] zero = np.zeros(self.d)
+        run_pass(copy_block, self.view, min(self.width, 1023), &out[0, 0], &zero[0])  # tasks take whole cache lines
+        cdef Rows rows = Rows(copy, self.largest == 0)
+        rows.largest = rows.largest or self.largest
+        return rows if self.factors is None else rows.scaled(self.factors)
 
     def subset(self, ids):
         """Return a copy of the rows `ids`."""

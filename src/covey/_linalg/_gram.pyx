@@ -6,8 +6,8 @@ from libc.string cimport memset
 from covey._core._arena cimport Arena
 from covey._core._builtins cimport highest_bit, store_shared
 from covey._core._pool cimport ceil_div, parallel, threads_for
-from covey._core._rows cimport Rows, count_from
-from covey._linalg._products cimport DEPTH, columns_of
+from covey._core._rows cimport Rows, columns_of, count_from
+from covey._linalg._products cimport DEPTH
 from covey._simd._dispatch cimport Frame, Index, Product, RowView, simd
 
 import numpy as np

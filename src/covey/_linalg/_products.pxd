@@ -9,9 +9,3 @@ cdef void copy_part(
     const RowView* view, Index row, Index height, Index column, Index width, const double* origin, bint single,
     void* out, Index stride,
 ) noexcept nogil
-
-
-cdef inline RowView columns_of(const RowView* view, Index first, Index count) noexcept nogil:
-    cdef RowView part = view[0]
-    part.data, part.d = view.data + first * view.column_stride, count
-    return part

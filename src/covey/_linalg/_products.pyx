@@ -8,7 +8,7 @@ from libc.string cimport memset
 
 from covey._core._arena cimport Arena
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
-from covey._core._rows cimport Rows, count_from, dense_value
+from covey._core._rows cimport Rows, columns_of, count_from, dense_value
 from covey._simd._dispatch cimport SHORTEST_DOT, TINY, Dots, Frame, Product, simd
 
 import numpy as np

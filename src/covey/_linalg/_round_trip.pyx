@@ -1,4 +1,4 @@
-"""The scatter matrix of dense rows times a thin matrix, without forming it, in one pass over the rows."""
+"""The scatter matrix of some rows times a thin matrix, without forming it, in one pass over the rows."""
 
 cimport cython
 from libc.string cimport memset
@@ -8,6 +8,8 @@ from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
 from covey._core._rows cimport Rows
 from covey._linalg._products cimport copy_part
 from covey._simd._dispatch cimport Index, Product, RowView, record_width, simd
+
+from bisect import bisect_left
 
 import numpy as np
 
@@ -71,3 +73,36 @@ def scatter_times(Rows rows, origin, right, bint single=False):
     trip.rooms = <double*>trip.zeros(threads * 2 * HEIGHT * (trip.stride + trip.width), sizeof(double))
     parallel(trip_task, <void*>trip, tasks, threads)
     return trip.sums.base.sum(axis=0)[:, :rows.d].T
+
+
+cdef struct SparseTrip:
+    RowView view
+    Index width
+    const Index* firsts  # each task's first row
+    const double* right
+    const double* offset
+    double* sums  # for each task: its part of the result
+
+
+cdef void sparse_trip_task(void* job, Index task, int worker) noexcept nogil:
+    cdef SparseTrip trip = (<SparseTrip*>job)[0]
+    cdef Index first = trip.firsts[task], size = trip.view.d * trip.width
+    cdef double* sums = trip.sums + task * size
+    memset(sums, 0, size * sizeof(double))
+    simd.add_sparse_trip(&trip.view, first, trip.firsts[task + 1] - first, trip.right, trip.width, trip.offset, sums)
+
+
+def sparse_scatter_times(Rows rows, right, offset):
+    """Return `rows.T @ (rows @ right + offset)`."""
+    cdef Index k = right.shape[1], width = k if k <= 2 else round_up(k, 4), stored = rows.view.indptr[rows.n], task
+    cdef Index tasks = min(2 + 2 * (stored // (32 * rows.d + 50_000)), <Index>MOST_TASKS)
+    cdef Index[MOST_TASKS + 1] firsts
+    firsts[0], firsts[tasks] = 0, rows.n
+    for task in range(1, tasks):  # a few rows often hold most of the values
+        firsts[task] = bisect_left(rows.arrays[0], stored * task // tasks)
+    cdef double[:, ::1] padded = np.zeros((rows.d + 1, width))
+    padded.base[:rows.d, :k], padded.base[rows.d, :k] = right, offset
+    cdef double[:, :, ::1] sums = np.empty((tasks, rows.d, width))
+    cdef SparseTrip trip = SparseTrip(rows.view, width, &firsts[0], &padded[0, 0], &padded[rows.d, 0], &sums[0, 0, 0])
+    parallel(sparse_trip_task, &trip, tasks, threads_for((stored + 10 * rows.n) * (2 + width / 2.0)))
+    return sums.base.sum(axis=0)[:, :k]

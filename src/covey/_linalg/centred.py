@@ -14,7 +14,7 @@ from covey._core.validation import check_rows, check_squares
 from covey._linalg._gram import centred_products
 from covey._linalg._moments import column_moments
 from covey._linalg._products import multiply
-from covey._linalg._round_trip import scatter_times
+from covey._linalg._round_trip import scatter_times, sparse_scatter_times
 from covey._linalg._scatter import mean_and_scatter
 from covey._linalg._sparse_gram import sparse_products
 from covey._linalg.eigen import factorising
@@ -111,8 +111,8 @@ class Centred:
         if not self.rows.sparse:
             return scatter_times(self.rows, self.mean, right, single)
         if of_rows:  # columns that sum to zero take nothing from the mean
-            return self.times(multiply(self._mirror, right - np.einsum("ij->j", right) / self.n))
-        return multiply(self._mirror, self.times(right))
+            return _less_means(sparse_scatter_times(self._mirror, _less_means(right), 0))
+        return sparse_scatter_times(self.rows, right, -(self._rest @ right))
 
     def steps_for_gram(self) -> float:
         """About how many calls of `gram_times`, for a few columns, take as long as to form and solve `gram`."""
@@ -122,6 +122,10 @@ class Centred:
             solving = (0.05 * short + 10) * short**2
             return float((lengths**2).sum() / 2 + solving) / (2 * self.rows.matrix.nnz + 20 * len(lengths) + 80_000)
         return short / (60 if self.rows.dtype == np.float32 and not self.wide else 30)
+
+
+def _less_means(columns: Floats) -> Floats:
+    return columns - np.einsum("ij->j", columns) / len(columns)
 
 
 def mean_and_gram(rows: Rows, single: bool = False) -> tuple[Floats, Floats]:

@@ -276,6 +276,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         void add_dots(const Dots*, bool) const
         void add_band_product(const double*, Index, Index, const double*, double*) const
         void thin_sparse_dots(const RowView*, Index, Index, const double*, Index, double*) const
+        void add_sparse_trip(const RowView*, Index, Index, const double*, Index, const double*, double*) const
 
         double attract(const Edges*, const float*, Index, Index, Index, bool, float*) const
         void repel(const Brood*, const float*, Index, const int32_t*, Index, Visit*, Index, float*) const

@@ -367,6 +367,8 @@ struct Kernels {
     void (*add_dots)(const Dots*, bool single);
     void (*add_band_product)(const double* band, Index stride, Index width, const double* vector, double* out);
     void (*thin_sparse_dots)(const RowView*, Index first, Index count, const double* right, Index width, double* out);
+    void (*add_sparse_trip)(const RowView*, Index first, Index count, const double* right, Index width,
+                            const double* offset, double* out);
 
     // forces.h
     double (*attract)(const Edges*, const float* places, Index d, Index first, Index last, bool logs, float* forces);

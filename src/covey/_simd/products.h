@@ -119,29 +119,57 @@ FLATTEN void add_band_product(const double* band, Index stride, Index width, con
     }
 }
 
+// One sparse row times the columns of a matrix that fit in V.
 template <class V, class T>
-INLINE void thin_sparse_dots_of(const RowView view, const T* values, Index first, Index count, const double* right,
-                                double* out) {
-    constexpr Index WIDTH = sizeof(V) / sizeof(double);
-    const auto term = [&](int64_t at) { return load<V>(right + WIDTH * view.indices[at]) * double(values[at]); };
-    for (Index row = first; row < first + count; ++row, out += WIDTH) {
-        V sums[4] = {};
-        int64_t at = view.indptr[row], end = view.indptr[row + 1];
-        for (; at + 4 <= end; at += 4) UNROLL for (int i = 0; i < 4; ++i) sums[i] += term(at + i);
-        for (; at < end; ++at) sums[0] += term(at);
-        store(out, ((sums[0] + sums[1]) + (sums[2] + sums[3])) * (view.factors ? view.factors[row] : 1));
-    }
+INLINE V thin_dot(const RowView& view, const T* values, Index row, const double* right, Index stride) {
+    const auto term = [&](int64_t at) { return load<V>(right + stride * view.indices[at]) * double(values[at]); };
+    V sums[4] = {};
+    int64_t at = view.indptr[row], end = view.indptr[row + 1];
+    for (; at + 4 <= end; at += 4) UNROLL for (int i = 0; i < 4; ++i) sums[i] += term(at + i);
+    for (; at < end; ++at) sums[0] += term(at);
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+// Gives `body` the stored values, and a vector of 1, 2 or, for any greater width, 4 lanes.
+template <class Body>
+INLINE void with_thin_vector(const RowView& view, Index width, Body body) {
+    const auto run = [&](const auto* values) {
+        if (width == 1) body(values, double{});
+        else if (width == 2) body(values, VectorOf<double, 2>::Type{});
+        else body(values, Quad<double>{});
+    };
+    view.single ? run(reinterpret_cast<const float*>(view.data)) : run(reinterpret_cast<const double*>(view.data));
 }
 
 // Consecutive sparse rows times a matrix of 1, 2 or 4 columns, for which `sparse_dots` would wait on its one sum.
-FLATTEN void thin_sparse_dots(const RowView* view, Index first, Index count, const double* right, Index width,
+FLATTEN void thin_sparse_dots(const RowView* rows, Index first, Index count, const double* right, Index width,
                               double* out) {
-    const auto run = [&](const auto* values) {
-        if (width == 1) thin_sparse_dots_of<double>(*view, values, first, count, right, out);
-        else if (width == 2) thin_sparse_dots_of<VectorOf<double, 2>::Type>(*view, values, first, count, right, out);
-        else thin_sparse_dots_of<Quad<double>>(*view, values, first, count, right, out);
-    };
-    view->single ? run(reinterpret_cast<const float*>(view->data)) : run(reinterpret_cast<const double*>(view->data));
+    const RowView view = *rows;
+    with_thin_vector(view, width, [=](const auto* values, auto zero) {
+        constexpr Index WIDTH = sizeof zero / sizeof(double);
+        for (Index i = 0; i < count; ++i) {
+            const double factor = view.factors ? view.factors[first + i] : 1;
+            store(out + i * WIDTH, thin_dot<decltype(zero)>(view, values, first + i, right, WIDTH) * factor);
+        }
+    });
+}
+
+// Adds rows.T @ (rows @ right + offset) to `out`, for consecutive sparse rows that have no factors.
+// The width is 1, 2 or a multiple of 4.
+FLATTEN void add_sparse_trip(const RowView* rows, Index first, Index count, const double* right, Index width,
+                             const double* offset, double* out) {
+    const RowView view = *rows;
+    with_thin_vector(view, width, [=](const auto* values, auto zero) {
+        using V = decltype(zero);
+        for (Index row = first; row < first + count; ++row)
+            for (Index lane = 0; lane < width; lane += 4) {
+                const V image = thin_dot<V>(view, values, row, right + lane, width) + load<V>(offset + lane);
+                for (int64_t at = view.indptr[row], end = view.indptr[row + 1]; at < end; ++at) {
+                    double* to = out + width * view.indices[at] + lane;
+                    store(to, load<V>(to) + image * double(values[at]));
+                }
+            }
+    });
 }
 
 // With both sizes known, the compiler puts the rows across the lanes. It rounds as the float64 tile does.
