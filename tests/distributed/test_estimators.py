@@ -145,6 +145,7 @@ def test_the_rows_are_never_gathered(name, monkeypatch):
     rows = da.random.default_rng(0).normal(size=(400_000, 4), chunks=(10_000, 4))
     model = clone(MODELS[name])
     model.set_params(**{"max_iter": 2, "tol": 9} if hasattr(model, "max_iter") else {})
+    model.fit(rows[:20_000])  # Dask imports some modules on first use
     assert peak_bytes(lambda: model.fit(rows)) < rows.nbytes / 2
 
 

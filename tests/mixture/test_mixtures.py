@@ -10,6 +10,7 @@ from listed import fitted_attributes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import solve_triangular
 from scipy.special import logsumexp
+from scipy.stats import multivariate_normal
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
@@ -104,6 +105,23 @@ def test_same_answer_as_scikit_learn(cls, kind, start, d):
     options = {"covariance_type": kind, "init_params": start, "n_init": 2, "max_iter": 25, "random_state": 3}
     ours, theirs = assert_as_scikit_learn(cls, tilted(600, d), n_components=6, **options)
     assert_equal_to_rounding(ours.sample(50), theirs.sample(50), rtol=1e-6)
+
+
+@each_class
+@each_kind
+@pytest.mark.parametrize("start", ["kmeans", "random"])
+def test_one_component(cls, kind, start):
+    assert_as_scikit_learn(cls, tilted(300, 7), covariance_type=kind, init_params=start, n_init=2, random_state=0)
+
+
+@pytest.mark.parametrize("kind", ["full", "tied"])
+@pytest.mark.parametrize("d", [257, 262])
+def test_densities_of_very_wide_rows_by_definition(kind, d):
+    X = blobs(1100, d)
+    model = GaussianMixture(2, covariance_type=kind, max_iter=2, reg_covar=0.1, random_state=0).fit(X)
+    parts = zip(model.weights_, model.means_, np.broadcast_to(model.covariances_, (2, d, d)), strict=True)
+    lines = [np.log(weight) + multivariate_normal(mean, matrix).logpdf(X[:75]) for weight, mean, matrix in parts]
+    assert_allclose(model.score_samples(X[:75]), np.logaddexp(*lines), rtol=1e-11)
 
 
 @each_kind

@@ -13,6 +13,7 @@ from covey._simd._dispatch cimport BLOCK, DIAGONAL, ROUND, TRIANGULAR, Frame, re
 import numpy as np
 
 cdef Index VALUES_IN_CACHE = 24_000
+cdef double MOST_CYCLES = 2e8  # for a block, during which Ctrl-C waits
 cdef double WIDEST_WHITENED = 2.0 ** 16  # means further apart would cost whitened rows too many digits
 
 
@@ -21,8 +22,11 @@ cdef class Blocks(Arena):
 
     cdef int reserve(self, Rows rows, Index k, double cost) except -1:
         cdef Index width = record_width(rows.d)
+        cdef Index wanted = VALUES_IN_CACHE // (k + 2 * rows.d)
+        if rows.d > 128 and 16 * cost > rows.d * rows.d:  # each block reads large matrices, so there should be few
+            wanted = min(rows.n // 8, <Index>(MOST_CYCLES / cost))
         self.rows, self.k = rows, k
-        self.size = min(<Index>BLOCK, round_up(rows.n, 16), max(64, VALUES_IN_CACHE // (k + 2 * rows.d) // 16 * 16))
+        self.size = min(<Index>BLOCK, round_up(rows.n, 16), max(64, wanted // 16 * 16))
         self.count = ceil_div(rows.n, self.size)
         self.size = round_up(ceil_div(rows.n, max(self.count, 1)), simd.panel64)  # so that the last is not short
         self.threads = min(threads_for(rows.n * (cost + 2 * rows.d + 10)), self.count)

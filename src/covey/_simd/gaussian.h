@@ -43,6 +43,27 @@ INLINE void with_triangle(Index d, bool transposed, Body body) {
     transposed ? by_layout(Constant<true>{}) : by_layout(Constant<false>{});
 }
 
+// Whether the factor overflows the core's own cache, and there are panels enough to share its reading.
+INLINE bool suits_groups(Index d, Index count, bool transposed) {
+    return d > 256 && count > PANEL<double> && !transposed;
+}
+
+// Takes the steps of `with_triangle`, each for a group of panels in turn. `finish` also gets the panel's first row.
+template <class Finish>
+INLINE void triangle_by_groups(const double* panels, Index count, Index d, const double* mean, const double* factor,
+                               Finish finish) {
+    constexpr Index GROUP = 32;  // rows
+    for (Index start = 0; start < count; start += GROUP) {
+        const auto step = [&](Index first, auto size) {
+            for (Index i = start; i < lesser(start + GROUP, count); i += PANEL<double>)
+                triangle_step<decltype(size)::value, false>(panels + i * d, d, mean, factor, first,
+                                                            [&](Index, const auto& sums) { finish(i, first, sums); });
+        };
+        with_size<6>((d - 1) % 6 + 1, [&](auto size) { step(0, size); });
+        for (Index j = (d - 1) % 6 + 1; j < d; j += 6) step(j, Constant<6>{});
+    }
+}
+
 template <int M>
 INLINE void add_squares(const Doubles (&values)[M][2], Doubles (&totals)[2]) {
     UNROLL for (int h = 0; h < 2; ++h) {
@@ -93,6 +114,18 @@ FLATTEN void triangular_lines(const Gaussians model, const double* panels, const
     });
 }
 
+FLATTEN void wide_triangular_lines(const Gaussians model, const double* panels, const Lines lines) {
+    for (Index c = 0; c < model.k; ++c) {
+        Doubles squares[BLOCK / PANEL<double>][2] = {};
+        triangle_by_groups(panels, lines.count, model.d, model.means + c * model.d,
+                           model.factors + c * model.factor_stride,
+                           [&](Index i, Index, const auto& sums) { add_squares(sums, squares[i / PANEL<double>]); });
+        double* line = lines.values + c * lines.stride;
+        for (Index i = 0; i < lines.count; i += PANEL<double>)
+            write_line(line + i, model.offsets[c], model.scales[c], squares[i / PANEL<double>]);
+    }
+}
+
 template <bool STRETCHED>
 FLATTEN void upright_lines(const Gaussians model, const double* panels, const Lines lines) {
     const Index d = model.d;
@@ -125,19 +158,23 @@ void gaussian_lines(const Gaussians* model, const double* panels, const Lines* l
     switch (model->shape) {
         case ROUND: return upright_lines<false>(*model, panels, *lines);
         case DIAGONAL: return upright_lines<true>(*model, panels, *lines);
-        case TRIANGULAR: return triangular_lines(*model, panels, *lines);
+        case TRIANGULAR:
+            const bool wide = suits_groups(model->d, lines->count, model->transposed);
+            return (wide ? wide_triangular_lines : triangular_lines)(*model, panels, *lines);
     }
 }
 
 // Writes the panels, less `origin`, multiplied by a lower triangular factor.
 FLATTEN void whiten(const double* panels, Index count, Index d, const double* origin, const double* factor,
                     bool transposed, double* out) {
+    const auto write = [=](Index i, Index first, const auto& sums) {
+        UNROLL for (unsigned v = 0; v < sizeof sums / sizeof(Doubles); ++v)
+            store(out + i * d + first * PANEL<double> + v * LANES<double>, sums[v / 2][v % 2]);
+    };
+    if (suits_groups(d, count, transposed)) return triangle_by_groups(panels, count, d, origin, factor, write);
     with_triangle(d, transposed, [&](auto product) {
         for (Index i = 0; i < count; i += PANEL<double>)
-            product(panels + i * d, origin, factor, [&](Index first, const auto& sums) {
-                UNROLL for (unsigned v = 0; v < sizeof sums / sizeof(Doubles); ++v)
-                    store(out + i * d + first * PANEL<double> + v * LANES<double>, sums[v / 2][v % 2]);
-            });
+            product(panels + i * d, origin, factor, [&](Index first, const auto& sums) { write(i, first, sums); });
     });
 }
 

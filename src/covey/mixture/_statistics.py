@@ -43,7 +43,8 @@ class Sample:
         self.k, self.kind, self.reg_covar = k, kind, reg_covar
         self._guard = _GUARD * min(1.0, self.total / rows.n)
         self._order = "products" if kind in MATRICES else "squares"
-        self._by_difference = kind == "tied"  # whether the scatter within is found as the total less that between
+        # Where there is one matrix, the scatter within is found as the total less that between.
+        self._by_difference = kind == "tied" or (kind == "full" and k == 1)
         self._passes: dict[str, Expectation] = {}
         self._shares = np.full(k, 1 / k)  # as the last step found them
 
@@ -55,7 +56,10 @@ class Sample:
     def start(self, method: str, stream: RandomState) -> Statistics:
         """Return the statistics of the responsibilities that `init_params` stands for."""
         if method == "kmeans":
-            return self._finish(*self._centred(*self._sums_by_cluster(stream), self._order)[1:])
+            clusters = self._sums_by_cluster(stream)  # even for one, it draws from the stream
+            if self.k == 1:
+                return self._finish(np.array([self.total]), *(part[None].copy() for part in self.overall))
+            return self._finish(*self._centred(*clusters, self._order)[1:])
         if method == "random":
             pivots = np.tile(self.overall[0], (self.k, 1))
             return self._finish(*centred_sums(self._sums_at_random(pivots, stream), pivots, self._order)[:3])
