@@ -16,8 +16,11 @@ def seeds_by_definition(X, k, weights, trials, stream):
         closest = squared_distances(X, X[seeds]).min(axis=1)
         running = np.cumsum(weights * closest)
         candidates = running.searchsorted(stream.random_sample(trials) * running[-1])
-        gains = weights @ np.maximum(closest[:, None] - squared_distances(X, X[candidates]), 0)
-        seeds.append(candidates[np.argmax(gains >= gains.max() * (1 - 1e-12))])
+        after, best = np.minimum(closest, squared_distances(X[candidates], X)), 0
+        for trial in range(1, trials):
+            differing = weights * (after[trial] != after[best])  # the other rows could only swamp the sums
+            best = trial if differing @ after[trial] < differing @ after[best] * (1 - 1e-12) else best
+        seeds.append(candidates[best])
     return seeds
 
 
@@ -45,6 +48,15 @@ def test_same_as_scikit_learn(X, seed):
     ours, theirs = (f(X, 40, random_state=seed) for f in (kmeans_plusplus, sklearn.cluster.kmeans_plusplus))
     assert_array_equal(ours[0], theirs[0], strict=True)
     assert_array_equal(ours[1], theirs[1], strict=True)
+
+
+@pytest.mark.parametrize("spread", [1e6, 1e7, 1e9])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_the_best_row_of_a_far_tight_cluster_is_taken(spread, form):
+    for seed in range(8):
+        X = blobs(333, 4, spread=spread, seed=seed)
+        found = kmeans_plusplus(form(X), 14, n_local_trials=7, random_state=seed)[1]
+        assert_array_equal(found, seeds_by_definition(X, 14, np.ones(333), 7, np.random.RandomState(seed)))
 
 
 def test_every_distinct_row_is_taken_before_any_repeat():

@@ -42,6 +42,8 @@ cdef class Seeder(Arena):
     cdef Index marked(self, Index block, Index* ids) noexcept nogil
     cdef void measure_block(self, Index block) noexcept nogil
     cdef double measure(self, Index trial) except? -1
+    cdef double potential_left(self, Index trial) except? -1
+    cdef bint wins_close_call(self, Index trial, Index rival) except -1
     cdef void adopt_block(self, Index block) noexcept nogil
     cdef int adopt(self) except -1
     cdef Index add_best(self, const double* shares, double* bounds) except -1

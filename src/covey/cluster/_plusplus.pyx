@@ -16,7 +16,7 @@ import numpy as np
 cdef extern from *:
     int lowest_bit "__builtin_ctz"(uint32_t) noexcept nogil
 
-cdef double TIED = 1e-12  # gains this close, relatively, count as equal, and the earlier draw wins
+cdef double TIED = 1e-12  # sums this close, relatively, may differ only by rounding
 
 
 cdef void screen_task(void* job, Index block, int worker) noexcept nogil:
@@ -122,6 +122,29 @@ cdef class Seeder(Arena):
             gain += self.parts[block].gain
         return gain
 
+    cdef double potential_left(self, Index trial) except? -1:
+        """That of the candidate's marked rows, were it a seed."""
+        cdef Index[LONGEST_BLOCK] ids
+        cdef Index block, i
+        cdef double total = 0
+        self.measure(trial)
+        for block in range(self.n_blocks):
+            for i in range(self.marked(block, ids)):
+                total += self.weight(ids[i]) * min(self.closest[ids[i]], self.measured[block * self.block + i])
+        return total
+
+    cdef bint wins_close_call(self, Index trial, Index rival) except -1:
+        """Two rows of a far, tight cluster gain alike, but leave it unlike potentials. In a tie the earlier wins."""
+        cdef Index block, word
+        cdef uint32_t* ours
+        cdef uint32_t* theirs
+        for block in range(self.n_blocks):
+            ours, theirs = self.marks_of(block, trial), self.marks_of(block, rival)
+            for word in range(self.block // 32):
+                ours[word] = theirs[word] = ours[word] | theirs[word]
+        cdef double left = self.potential_left(trial), other = self.potential_left(rival)
+        return left < other * (1 - TIED) or (left <= other * (1 + TIED) and trial < rival)
+
     cdef void adopt_block(self, Index block) noexcept nogil:
         cdef Index[LONGEST_BLOCK] ids
         cdef Index count = self.marked(block, ids), first = block * self.block, i
@@ -144,6 +167,7 @@ cdef class Seeder(Arena):
         """Draw candidates, make the best one a seed and return its row."""
         cdef Index trial, block, top, best = 0
         cdef double best_gain = 0, gain
+        cdef bint close
         for trial in range(self.trials):
             self.candidates[trial], bounds[trial] = self.draw(shares[trial]), 0
         self.load_candidates()
@@ -158,7 +182,8 @@ cdef class Seeder(Arena):
             if not bounds[top] >= best_gain * (1 - TIED):
                 break
             gain, bounds[top] = self.measure(top), -1
-            if gain > best_gain * (1 + TIED) or (gain >= best_gain * (1 - TIED) and top < best):
+            close = gain > 0 and gain >= best_gain * (1 - TIED)
+            if gain > best_gain * (1 + TIED) or (close and self.wins_close_call(top, best)):
                 best, best_gain = top, gain
         if self.trial != best:
             self.measure(best)
