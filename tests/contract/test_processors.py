@@ -126,7 +126,7 @@ def test_only_large_inputs_start_threads():
 @pytest.mark.parametrize("name", NAMES)
 def test_calls_from_several_python_threads(name):
     with ThreadPoolExecutor(4) as pool:
-        answers = list(pool.map(answer, [name] * 4, [DATA["middling"]] * 4))
+        answers = list(pool.map(answer, [name] * 8, [DATA["middling"]] * 8))
     for each in answers:
         assert_identical(each, usual_answer(name, "middling"))
 
