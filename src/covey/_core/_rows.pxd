@@ -21,6 +21,10 @@ cdef class Rows:
 
 cdef RowView view_of(const double* values, Index n, Index d) noexcept nogil
 cdef void read_row(const RowView* view, Index row, double* out) noexcept nogil
+cdef void copy_part(
+    const RowView* view, Index row, Index height, Index column, Index width, const double* origin, bint single,
+    void* out, Index stride,
+) noexcept nogil
 
 
 cdef inline double dense_value(const RowView* view, Index row, Index column) noexcept nogil:

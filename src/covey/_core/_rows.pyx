@@ -16,7 +16,7 @@ import numpy as np
 cdef Index VALUES_PER_TASK = 1 << 16
 
 cdef enum:
-    TRANSPOSED = 256  # rows at a time
+    MOST_COPIED = 256  # rows at a time
 
 
 cdef RowView view_of(const double* values, Index n, Index d) noexcept nogil:
@@ -34,6 +34,20 @@ cdef void read_row(const RowView* view, Index row, double* out) noexcept nogil:
     else:
         for j in range(view.d):
             out[j] = dense_value(view, row, j) * factor
+
+
+cdef void copy_part(
+    const RowView* view, Index row, Index height, Index column, Index width, const double* origin, bint single,
+    void* out, Index stride,
+) noexcept nogil:
+    """Copy at most MOST_COPIED dense rows, less the origin, and only `width` of their columns, padded to fours."""
+    cdef Index[MOST_COPIED] ids
+    cdef RowView part = columns_of(view, column, width)
+    count_from(row, height, ids)
+    if single:
+        simd.shift32(&part, ids, height, Frame(origin + column, 1), <float*>out, stride, NULL)
+    else:
+        simd.shift64(&part, ids, height, Frame(origin + column, 1), <double*>out, stride, NULL)
 
 
 cdef struct Pass:  # a job over blocks of rows
@@ -91,19 +105,6 @@ cdef double largest_magnitude(RowView view) except? -1:
     return top
 
 
-cdef void copy_columns(const Pass* job, Index first, Index count, Index column, Index width) noexcept nogil:
-    """Copy part of at most `TRANSPOSED` rows. The kernel writes columns in fours."""
-    cdef RowView part = columns_of(&job.view, column, width)
-    cdef Index d = job.view.d
-    cdef Index[TRANSPOSED] ids
-    count_from(first, count, ids)
-    part.factors = NULL
-    if part.single:
-        simd.shift32(&part, ids, count, Frame(job.origin, 1), <float*>job.out + first * d + column, d, NULL)
-    else:
-        simd.shift64(&part, ids, count, Frame(job.origin, 1), <double*>job.out + first * d + column, d, NULL)
-
-
 cdef void copy_narrow(RowView view, Index first, Index count, cython.floating* out) noexcept nogil:
     cdef const char* column
     cdef Index i, j
@@ -116,16 +117,20 @@ cdef void copy_narrow(RowView view, Index first, Index count, cython.floating* o
 cdef void copy_block(void* pointer, Index task, int worker) noexcept nogil:
     cdef const Pass* job = <Pass*>pointer
     cdef Index first = task * job.block, last = min(first + job.block, job.view.n), d = job.view.d, count
+    cdef RowView view = job.view
+    cdef Index size = 4 if view.single else 8
+    cdef char* out
+    view.factors = NULL
     while first < last:
-        count = min(<Index>TRANSPOSED, last - first)
+        count, out = min(<Index>MOST_COPIED, last - first), <char*>job.out + first * d * size
         if d >= 4:
-            copy_columns(job, first, count, 0, d - d % 4)
-            if d % 4:
-                copy_columns(job, first, count, d - 4, 4)
-        elif job.view.single:
-            copy_narrow(job.view, first, count, <float*>job.out)
+            copy_part(&view, first, count, 0, d - d % 4, job.origin, view.single, out, d)
+            if d % 4:  # there is no room for padding
+                copy_part(&view, first, count, d - 4, 4, job.origin, view.single, out + (d - 4) * size, d)
+        elif view.single:
+            copy_narrow(view, first, count, <float*>job.out)
         else:
-            copy_narrow(job.view, first, count, <double*>job.out)
+            copy_narrow(view, first, count, <double*>job.out)
         first += count
 
 

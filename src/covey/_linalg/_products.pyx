@@ -8,8 +8,8 @@ from libc.string cimport memset
 
 from covey._core._arena cimport Arena
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
-from covey._core._rows cimport Rows, columns_of, count_from, dense_value
-from covey._simd._dispatch cimport SHORTEST_DOT, TINY, Dots, Frame, Product, simd
+from covey._core._rows cimport Rows, copy_part, count_from, dense_value
+from covey._simd._dispatch cimport SHORTEST_DOT, TINY, Dots, Frame, Index, Product, RowView, simd
 
 import numpy as np
 
@@ -29,20 +29,6 @@ cdef enum Loop:
     TILES  # the columns of the result do
 
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
-
-
-cdef void copy_part(
-    const RowView* view, Index row, Index height, Index column, Index width, const double* origin, bint single,
-    void* out, Index stride,
-) noexcept nogil:
-    """Copy at most DEPTH dense rows, less the origin, and only `width` of their columns."""
-    cdef Index[DEPTH] ids
-    cdef RowView part = columns_of(view, column, width)
-    count_from(row, height, ids)
-    if single:
-        simd.shift32(&part, ids, height, Frame(origin + column, 1), <float*>out, stride, NULL)
-    else:
-        simd.shift64(&part, ids, height, Frame(origin + column, 1), <double*>out, stride, NULL)
 
 
 cdef inline void copy_columns(

@@ -5,8 +5,7 @@ from libc.string cimport memset
 
 from covey._core._arena cimport Arena
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
-from covey._core._rows cimport Rows
-from covey._linalg._products cimport copy_part
+from covey._core._rows cimport Rows, copy_part
 from covey._simd._dispatch cimport Index, Product, RowView, simd
 
 import numpy as np
