@@ -4,7 +4,8 @@ from covey._core._rows import Rows
 from covey._spatial._copies import Copies
 from covey._spatial._search import Search
 
-CANBERRA_SPAN: int
+class Canberra: ...
+class Caller: ...
 
 class ProxySearch(Search):
     def __init__(
@@ -14,5 +15,6 @@ class ProxySearch(Search):
         keys: Rows,
         keys_of: Callable[[Rows], Rows],
         slack: float,
-        function: Callable[..., float] | None,
+        kind: type[Canberra | Caller],
+        argument: float | Callable[..., float],
     ) -> None: ...

@@ -17,33 +17,29 @@ from covey._spatial._search cimport Collector, Search
 from covey._core._pool import JobLimit
 from covey._spatial._tree_search import TreeSearch
 
-cpdef enum:
-    CANBERRA_SPAN = 144  # the most by which two of its keys differ
-
 
 @cython.final
 cdef class ProxySearch(Search):
-    """The `rows`, with their `keys`, under a `function` of two rows or, if that is None, the Canberra metric.
+    """The `rows`, with their `keys`, under the metric of a `kind` of measurer, which is made with `argument`.
 
     `keys_of` gives the keys of other rows, which rounding may move apart by `slack`. See proxies.py for what they are.
     """
 
     cdef Search tree
     cdef Rows points
-    cdef object keys_of, function
+    cdef object keys_of, kind, argument
     cdef double slack
 
-    def __init__(self, Rows rows, Copies copies, Rows keys, keys_of, double slack, function):
-        self.points, self.keys_of, self.slack, self.function = rows, keys_of, slack, function
-        metric = "manhattan" if function is None else "chebyshev"
-        self.tree = TreeSearch(keys, copies, metric, metric, 1, None, False)
+    def __init__(self, Rows rows, Copies copies, Rows keys, keys_of, double slack, kind, argument):
+        self.points, self.keys_of, self.slack, self.kind, self.argument = rows, keys_of, slack, kind, argument
+        self.tree = TreeSearch(keys, copies, kind.key_metric, kind.key_metric, 1, None, False)
         self.hold(copies, self.tree.order, None, 1)
         self.nodes, self.n_nodes = self.tree.nodes, self.tree.n_nodes
 
     def scan(self, Collector collector, Rows queries=None, chosen=None):
-        cdef Measurer measurer = (Canberra if self.function is None else Caller)(self, collector, queries)
+        cdef Measurer measurer = self.kind(self, collector, queries)
         keys = None if queries is None else self.keys_of(queries)
-        with JobLimit(None if self.function is None else 1):
+        with JobLimit(measurer.n_jobs):
             self.tree.scan(measurer, keys, chosen)
         if measurer.error is not None:
             raise measurer.error
@@ -105,12 +101,21 @@ cdef class Measurer(Collector):
 
 @cython.final
 cdef class Canberra(Measurer):
+    """Its argument is the most by which two keys differ."""
+
+    key_metric, n_jobs = "manhattan", None
+    cdef double span
+
+    def __init__(self, ProxySearch search, Collector inner, Rows queries):
+        Measurer.__init__(self, search, inner, queries)
+        self.span = search.argument
+
     cdef double reach(self, double distance) noexcept nogil:
         """A column adds at least tanh of its keys' gap. That is concave, so uneven gaps sum to most."""
         distance *= 1 + 1e-13
         if distance >= self.asking.d:
             return INFINITY
-        return floor(distance) * CANBERRA_SPAN + atanh(distance - floor(distance))
+        return floor(distance) * self.span + atanh(distance - floor(distance))
 
     cdef Lanes measure(self, Index row, const int32_t* others, Lanes lanes, double* values) noexcept nogil:
         """The distances have the bits that a tile gives them."""
@@ -129,6 +134,10 @@ cdef class Canberra(Measurer):
 
 @cython.final
 cdef class Caller(Measurer):
+    """Its argument is a function of two rows."""
+
+    key_metric, n_jobs = "chebyshev", 1
+
     cdef Lanes measure(self, Index row, const int32_t* others, Lanes lanes, double* values) noexcept nogil:
         with gil:
             try:
@@ -139,7 +148,7 @@ cdef class Caller(Measurer):
         return lanes if self.error is None else 0
 
     cdef int call(self, Index row, const int32_t* others, Lanes lanes, double* values) except -1:
-        function, query, points = self.search.function, self.asking.numbers[row], self.search.points.numbers
+        function, query, points = self.search.argument, self.asking.numbers[row], self.search.points.numbers
         while lanes:
             values[lowest_bit(lanes)] = function(query, points[others[lowest_bit(lanes)]])
             lanes &= lanes - 1

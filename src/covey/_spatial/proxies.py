@@ -8,13 +8,14 @@ import numpy as np
 from covey._core._rows import Rows
 from covey._core.arrays import Floats
 from covey._spatial._copies import Copies, find_copies
-from covey._spatial._proxy_search import CANBERRA_SPAN, ProxySearch
+from covey._spatial._proxy_search import Caller, Canberra, ProxySearch
 from covey._spatial._search import Search
 
 Function = Callable[..., float]
 
 _ROUNDING = 1e-6  # as a share of the greatest key; a function may work in float32
 _MOST_LOGARITHM = 8
+_SPAN = 18 * _MOST_LOGARITHM  # of the Canberra keys
 
 
 def canberra_search(rows: Rows) -> Search:
@@ -28,11 +29,11 @@ def canberra_search(rows: Rows) -> Search:
         with np.errstate(all="ignore"):
             keys = np.log(np.abs(queries.matrix) / units) / 2
         keys.clip(-_MOST_LOGARITHM, _MOST_LOGARITHM, out=keys)
-        keys += CANBERRA_SPAN / 2 - _MOST_LOGARITHM
+        keys += _SPAN / 2 - _MOST_LOGARITHM
         keys *= np.sign(queries.matrix)
         return Rows(keys)
 
-    return ProxySearch(rows, find_copies(rows), keys_of(rows), keys_of, rows.d * CANBERRA_SPAN * 2.0**-51, None)
+    return ProxySearch(rows, find_copies(rows), keys_of(rows), keys_of, rows.d * _SPAN * 2.0**-51, Canberra, _SPAN)
 
 
 def pivot_search(rows: Rows, function: Function) -> Search | None:
@@ -54,7 +55,7 @@ def pivot_search(rows: Rows, function: Function) -> Search | None:
             )
         return Rows(found)
 
-    return ProxySearch(rows, Copies(rows.n), Rows(keys), keys_of, slack, function)
+    return ProxySearch(rows, Copies(rows.n), Rows(keys), keys_of, slack, Caller, function)
 
 
 def _distances(queries: Rows, points: Rows, pivot: int, function: Function) -> Floats:
