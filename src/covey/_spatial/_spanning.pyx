@@ -9,7 +9,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from covey._core._arena cimport Piles
-from covey._core._builtins cimport count_bits, lower_shared, lowest_bit
+from covey._core._builtins cimport count_bits, load_shared, lower_shared, lowest_bit
 from covey._core._pool cimport ceil_div, parallel, threads_for
 from covey._simd._dispatch cimport LEAF, Index, Lanes
 from covey._spatial._outgoing cimport Edge, Outgoing, Shortlists
@@ -34,7 +34,8 @@ cdef class Forest:
     # For each point:
     cdef int32_t[::1] parents, sizes
     cdef int64_t[::1] choices  # of a component: its edge's two ends
-    cdef double[::1] listed  # its lightest listed outgoing edge; negative once there is none
+    cdef double[::1] listed  # at most its lightest listed outgoing edge; negative once there is none
+    cdef Lanes[::1] tied  # the listed edges that are the lightest out of its component
     cdef uint8_t[::1] searching
     # For each task:
     cdef Index[::1] places
@@ -46,7 +47,8 @@ cdef class Forest:
         self.threads = threads_for(20.0 * self.n)
         self.parents, self.sizes = np.arange(self.n, dtype=np.int32), np.ones(self.n, np.int32)
         self.choices, self.listed = np.empty(self.n, np.int64), np.zeros(self.n)
-        self.searching, self.places = np.empty(self.n, np.uint8), np.zeros(self.n_tasks + 1, np.intp)
+        self.searching, self.tied = np.empty(self.n, np.uint8), np.empty(self.n, np.uint32)
+        self.places = np.zeros(self.n_tasks + 1, np.intp)
 
     cdef int each_point(self, void (*step)(Forest, Index, Index) noexcept nogil) except -1:
         cdef Step job = Step(<void*>self, <void*>step)
@@ -69,8 +71,7 @@ cdef class Forest:
         return rounds
 
     cdef lightest_edges(self):
-        self.edges = NULL
-        self.each_point(list_edges)
+        self.each_point(count_edges)
         np.cumsum(self.places, out=np.asarray(self.places))
         cdef Piles found = self.outgoing.found or Piles(1)
         cdef Index count = self.places[self.n_tasks], pile, i
@@ -185,20 +186,22 @@ cdef void read_lists(Forest forest, Index first, Index last) noexcept nogil:
     cdef const int32_t* targets = forest.lists.targets
     cdef const double* weights = forest.lists.weights
     cdef const Edge* lightest = forest.outgoing.lightest
+    cdef const double* floors = forest.outgoing.floors
+    cdef double* bounds = forest.outgoing.bounds
     cdef double[2] penalties = [INFINITY, 0]  # looked up, since a branch would be a guess
     cdef double least
     cdef int32_t own, outside, any_outside
     for point in range(first, last):
         own, least, any_outside = components[point], INFINITY, 0
-        if own == forest.largest:
-            continue
+        if own == forest.largest or min(floors[point], forest.listed[point]) > load_shared(bounds + own):
+            continue  # neither its listed edges nor its others can be the lightest
         for at in range(point * width, (point + (forest.listed[point] >= 0)) * width):
             outside = components[targets[at]] != own
             least, any_outside = min(least, weights[at] + penalties[outside]), any_outside | outside
         forest.listed[point] = least if any_outside else -1
         if components[lightest[point].target] != own:
             least = min(least, lightest[point].weight)
-        lower_shared(forest.outgoing.bounds + own, least)
+        lower_shared(bounds + own, least)
 
 
 cdef void mark_searchers(Forest forest, Index first, Index last) noexcept nogil:
@@ -212,28 +215,34 @@ cdef void mark_searchers(Forest forest, Index first, Index last) noexcept nogil:
         searching[point] = (components[point] != largest) & (floors[point] <= bounds[components[point]])
 
 
-cdef void list_edges(Forest forest, Index first, Index last) noexcept nogil:
-    """Count the listed edges that are the lightest out of their components or, once there is room, write them."""
-    cdef Index width = forest.lists.width, task = first // POINTS_PER_TASK, point, i
-    cdef Index count = forest.places[task] if forest.edges else 0
+cdef void count_edges(Forest forest, Index first, Index last) noexcept nogil:
+    cdef Index width = forest.lists.width, count = 0, point, i
     cdef const int32_t* components = forest.outgoing.components
     cdef const int32_t* targets
     cdef const double* weights
     cdef double bound
     cdef Lanes tied
     for point in range(first, last):
-        bound = forest.outgoing.bounds[components[point]]
-        if forest.listed[point] != bound or components[point] == forest.largest:
-            continue
-        targets, weights, tied = forest.lists.targets + point * width, forest.lists.weights + point * width, 0
-        for i in range(width):
-            tied |= <Lanes>((weights[i] == bound) & (components[targets[i]] != components[point])) << i
-        count += 0 if forest.edges else count_bits(tied)
-        while tied and forest.edges:
-            forest.edges[count] = Edge(bound, <int32_t>point, targets[lowest_bit(tied)])
-            count, tied = count + 1, tied & (tied - 1)
-    if not forest.edges:
-        forest.places[task + 1] = count
+        bound, tied = forest.outgoing.bounds[components[point]], 0
+        if forest.listed[point] == bound and components[point] != forest.largest:
+            targets, weights = forest.lists.targets + point * width, forest.lists.weights + point * width
+            for i in range(width):
+                tied |= <Lanes>((weights[i] == bound) & (components[targets[i]] != components[point])) << i
+            count += count_bits(tied)
+        forest.tied[point] = tied
+    forest.places[first // POINTS_PER_TASK + 1] = count
+
+
+cdef void list_edges(Forest forest, Index first, Index last) noexcept nogil:
+    cdef Edge* edge = forest.edges + forest.places[first // POINTS_PER_TASK]
+    cdef const int32_t* targets
+    cdef Index point
+    cdef Lanes tied
+    for point in range(first, last):
+        tied, targets = forest.tied[point], forest.lists.targets + point * forest.lists.width
+        while tied:
+            edge[0] = Edge(forest.listed[point], <int32_t>point, targets[lowest_bit(tied)])
+            edge, tied = edge + 1, tied & (tied - 1)
 
 
 def spanning_edges(Search search, Index min_samples, double alpha):
