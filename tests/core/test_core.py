@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -32,6 +33,26 @@ def test_the_sampler_draws_what_numpy_does(n, size, weighted, seed):
     weights = np.random.default_rng(seed).random(n) ** 8 if weighted else np.ones(n)
     drawn = RowSampler(n, weights if weighted else None).draw(RandomState(seed), size)
     assert_array_equal(drawn, RandomState(seed).choice(n, size, p=weights / weights.sum()))
+
+
+@pytest.mark.parametrize("n", [1000, 4099, 1_000_003])
+def test_points_at_the_ends_of_rows_fall_as_in_numpy(n):
+    ends = np.full(n, 1 / n).cumsum()
+    ends /= ends[-1]
+    points = np.concatenate([ends[:-1], np.nextafter(ends, 0), np.arange(n) / n])
+    stream = SimpleNamespace(random_sample=lambda size: points)
+    assert_array_equal(RowSampler(n, None).draw(stream, len(points)), ends.searchsorted(points, side="right"))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("n", "size"), [(20, 20), (1000, 31), (5000, 3)])
+def test_distinct_rows_are_numpys_and_leave_the_stream_where_it_does(n, size, weighted):
+    weights = np.random.default_rng(0).random(n) ** 8 if weighted else np.ones(n)
+    for seed in range(30):
+        ours, theirs = RandomState(seed), RandomState(seed)
+        drawn = RowSampler(n, weights if weighted else None).draw_distinct(ours, size)
+        assert_array_equal(drawn, theirs.choice(n, size, replace=False, p=weights / weights.sum()))
+        assert ours.random_sample() == theirs.random_sample()
 
 
 def test_reused_streams_start_afresh_and_nest():

@@ -1,5 +1,6 @@
 """The random stream. Draws follow scikit-learn's, so that a seed means the same in both libraries."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
@@ -11,6 +12,8 @@ from sklearn.utils import check_random_state
 from covey._core.arrays import Floats, Indices
 
 Seed = int | RandomState | None
+
+_FEW_ROWS = 1000
 
 _spare: list[RandomState] = []
 
@@ -38,20 +41,32 @@ def probabilities(n: int, weights: Floats | None) -> Floats:
 
 
 class RowSampler:
-    """Draws the rows that `stream.choice(n, size, p=...)` would, building the distribution once."""
+    """Draws the rows that `stream.choice(n, size, p=...)` would, building the distribution at most once."""
 
     def __init__(self, n: int, weights: Floats | None) -> None:
-        self._uniform = weights is None
-        self.ends = probabilities(n, weights)
-        self.ends.cumsum(out=self.ends)
-        self.ends /= self.ends[-1]
+        self._n, self._weights = n, weights
+
+    @functools.cached_property
+    def ends(self) -> Floats:
+        ends = probabilities(self._n, self._weights)
+        ends.cumsum(out=ends)
+        return np.divide(ends, ends[-1], out=ends)
 
     def draw(self, stream: RandomState, size: int) -> Indices:
-        ends, points = self.ends, stream.random_sample(size)
-        if not self._uniform or size < 64:
-            return ends.searchsorted(points, side="right")
-        # Equal weights put a point in row n * point, unless rounding moved that row's ends.
-        rows = (points * len(ends)).astype(np.intp)
-        missed = (points >= ends[rows]) | (points < ends[rows - 1])
-        rows[missed] = ends.searchsorted(points[missed], side="right")
+        n, points = self._n, stream.random_sample(size)
+        if self._weights is not None or n < _FEW_ROWS:
+            return self.ends.searchsorted(points, side="right")
+        # Equal weights put a point in row n * point, unless it is within the rounding of that row's ends.
+        rows = (places := points * n).astype(np.intp)
+        if (close := np.abs(places - rows - 0.5) >= 0.5 - 2.0**-51 * n * n).any():
+            rows[close] = self.ends.searchsorted(points[close], side="right")
         return rows
+
+    def draw_distinct(self, stream: RandomState, size: int) -> Indices:
+        """With `replace=False`. That starts with a plain draw, and is done if no row came twice."""
+        if self._n >= max(_FEW_ROWS, size * size):
+            state, rows = stream.get_state(), self.draw(stream, size)
+            if len(np.unique(rows)) == size:
+                return rows
+            stream.set_state(state)
+        return stream.choice(self._n, size, replace=False, p=probabilities(self._n, self._weights))

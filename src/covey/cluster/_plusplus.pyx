@@ -138,6 +138,10 @@ cdef class Seeder(Arena):
         cdef Index block, word
         cdef uint32_t* ours
         cdef uint32_t* theirs
+        cdef double gap = 0
+        self.distances_to_point(self.candidates + rival, 1, &gap)  # `trial` was the last to be measured
+        if gap == 0:
+            return trial < rival
         for block in range(self.n_blocks):
             ours, theirs = self.marks_of(block, trial), self.marks_of(block, rival)
             for word in range(self.block // 32):

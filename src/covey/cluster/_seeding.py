@@ -11,7 +11,7 @@ from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats, Indices
 from covey._core.base import public
 from covey._core.params import ARRAY_LIKE, NONE, RANDOM_STATE, check_params, integer
-from covey._core.random import RowSampler, Seed, probabilities, random_stream
+from covey._core.random import RowSampler, Seed, random_stream
 from covey._core.validation import check_enough_rows, check_rows, check_squares, check_weights
 from covey.cluster._dense_seeds import DenseSeeder
 from covey.cluster._sparse_seeds import SparseSeeder
@@ -103,7 +103,7 @@ def starting_centres(init: Init, rows: Rows, weights: Floats | None, k: int, str
         return rows.dense(_plusplus(rows, weights, k, stream, None, may_copy=True))
     if weights is not None and np.count_nonzero(weights) < k:
         raise ValueError(f"init='random' needs n_clusters={k} rows whose sample_weight is not zero.")
-    return rows.dense(stream.choice(rows.n, size=k, replace=False, p=probabilities(rows.n, weights)))
+    return rows.dense(RowSampler(rows.n, weights).draw_distinct(stream, k))
 
 
 def given_centres(centres: Data, d: int, k: int) -> Floats:
