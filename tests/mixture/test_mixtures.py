@@ -114,6 +114,19 @@ def test_one_component(cls, kind, start):
     assert_as_scikit_learn(cls, tilted(300, 7), covariance_type=kind, init_params=start, n_init=2, random_state=0)
 
 
+@each_class
+@each_kind
+@pytest.mark.parametrize("tol", [0, 1e-3])
+def test_one_component_takes_scikit_learns_steps_and_draws(cls, kind, tol):
+    streams, X = [np.random.RandomState(5) for _ in range(2)], tilted(12, 3)
+    options = {"covariance_type": kind, "tol": tol, "max_iter": 4, "n_init": 2}
+    ours = cls(random_state=streams[0], **options).fit(X)
+    theirs = getattr(sklearn.mixture, cls.__name__)(random_state=streams[1], **options).fit(X)
+    assert_allclose(ours.lower_bounds_, np.ravel(theirs.lower_bounds_), rtol=1e-10)
+    assert ours.weights_.tolist() == [1]
+    assert streams[0].random_sample() == streams[1].random_sample()
+
+
 @pytest.mark.parametrize("kind", ["full", "tied"])
 @pytest.mark.parametrize("d", [257, 262])
 def test_densities_of_very_wide_rows_by_definition(kind, d):

@@ -38,8 +38,9 @@ _WIDE = 64  # columns, beyond which a factor is read more quickly column by colu
 
 
 @dataclass
-class _Run:
+class Run:
     model: Model
+    source: Floats | None = None  # the `covariances` of the statistics that alone gave the model
     bound: float = -math.inf
     bounds: list[float] = field(default_factory=list)
     converged: bool = False
@@ -95,8 +96,9 @@ class BaseMixture(DensityMixin, Estimator, ABC):
     @abstractmethod
     def _store(self, attributes: Model, common: Model, dtype: np.dtype[Any]) -> None: ...
 
-    def _start(self, sample: Sample, common: Model, stream: RandomState) -> Model:
-        return self._maximise(sample.start(self.init_params, stream), common)
+    def _start(self, sample: Sample, common: Model, stream: RandomState) -> Run:
+        statistics = sample.start(self.init_params, stream)
+        return Run(self._maximise(statistics, common), statistics.covariances)
 
     @fit_method
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
@@ -145,14 +147,14 @@ class BaseMixture(DensityMixin, Estimator, ABC):
             "Use covariance_type='diag', ask for fewer components, or reduce the columns first.",
         )
 
-    def _best_run(self, sample: Sample, common: Model, resuming: bool, task: Task) -> _Run:
+    def _best_run(self, sample: Sample, common: Model, resuming: bool, task: Task) -> Run:
         best = None
         with random_stream(self.random_state) as stream:
             for start in range(1 if resuming else self.n_init):
                 subtask = task.begin("start", self.max_iter)
                 if self.verbose:
                     print(f"Start {start + 1}")
-                run = self._resume(sample) if resuming else _Run(self._start(sample, common, stream))
+                run = self._resume(sample) if resuming else self._start(sample, common, stream)
                 self._iterate(run, sample, common, subtask)
                 if best is None or run.bound > best.bound or best.bound == -math.inf:
                     best = run
@@ -161,22 +163,25 @@ class BaseMixture(DensityMixin, Estimator, ABC):
         assert best is not None
         return best
 
-    def _resume(self, sample: Sample) -> _Run:
+    def _resume(self, sample: Sample) -> Run:
         if np.shape(self.means_) != (sample.k, sample.rows.d):
             raise ValueError(
                 f"warm_start needs the {len(self.means_)} components and {np.shape(self.means_)[1]} columns of the "
                 f"last fit, and this one has {sample.k} and {sample.rows.d}."
             )
         model = self._model(sample.rows) | {"covariances_": self._precise("covariances_")}
-        return _Run(model, float(self._precise("lower_bound_")) if self.max_iter else -math.inf)
+        return Run(model, bound=float(self._precise("lower_bound_")) if self.max_iter else -math.inf)
 
-    def _iterate(self, run: _Run, sample: Sample, common: Model, task: Task) -> None:
-        began = time.perf_counter()
+    def _iterate(self, run: Run, sample: Sample, common: Model, task: Task) -> None:
+        began, settled = time.perf_counter(), False
         for iteration in range(1, self.max_iter + 1):
             step = task.begin("iteration")
-            statistics = sample.step(self._gaussians(run.model), run.model["means_"])
-            run.model, before = self._maximise(statistics, common), run.bound
-            run.bound = self._lower_bound(statistics, run.model)
+            if not settled:
+                statistics = sample.step(self._gaussians(run.model), run.model["means_"])
+                settled = statistics.covariances is run.source  # as a single component's soon are
+            if not settled:
+                run.model, run.source = self._maximise(statistics, common), statistics.covariances
+            run.bound, before = self._lower_bound(statistics, run.model), run.bound
             run.bounds.append(run.bound)
             run.converged = bool(abs(run.bound - before) < self.tol)
             if self.verbose and iteration % self.verbose_interval == 0:
@@ -186,12 +191,12 @@ class BaseMixture(DensityMixin, Estimator, ABC):
         if self.verbose:
             self._report("  Converged" if run.converged else "  Not converged", run, began)
 
-    def _report(self, event: str, run: _Run, began: float) -> None:
+    def _report(self, event: str, run: Run, began: float) -> None:
         print(
             f"{event}: lower bound {run.bound:.5f}, {time.perf_counter() - began:.3f} s" if self.verbose > 1 else event
         )
 
-    def _attributes(self, run: _Run) -> Model:
+    def _attributes(self, run: Run) -> Model:
         cholesky = run.model["precisions_cholesky_"]
         return run.model | {
             "precisions_cholesky_": np.ascontiguousarray(cholesky),

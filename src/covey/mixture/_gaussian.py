@@ -10,7 +10,7 @@ from covey._core.arrays import Data, Floats
 from covey._core.base import Shape, public
 from covey._core.params import ARRAY_LIKE, NONE, Constraint
 from covey._core.random import Seed
-from covey.mixture._base import BaseMixture, Model
+from covey.mixture._base import BaseMixture, Model, Run
 from covey.mixture._covariances import (
     MATRICES,
     check_positive_definite,
@@ -157,12 +157,14 @@ class GaussianMixture(BaseMixture):
             given["precisions_cholesky_"] = cholesky_of_precisions(precisions, kind)
         return given
 
-    def _start(self, sample: Sample, common: Model, stream: RandomState) -> Model:
+    def _start(self, sample: Sample, common: Model, stream: RandomState) -> Run:
         if common.keys() >= {"weights_", "means_", "covariances_"}:
-            return common
+            return Run(common)
+        if not common and self.init_params == "kmeans":  # other starts' weights need not sum to 1
+            return super()._start(sample, common, stream)
         statistics = sample.start(self.init_params, stream)
         spreads = {} if "covariances_" in common else self._maximise(statistics, common)
-        return spreads | {"weights_": statistics.counts / sample.total, "means_": statistics.means} | common
+        return Run(spreads | {"weights_": statistics.counts / sample.total, "means_": statistics.means} | common)
 
     def _maximise(self, statistics: Statistics, common: Model) -> Model:
         counts, means, covariances = statistics[:3]

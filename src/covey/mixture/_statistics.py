@@ -44,7 +44,7 @@ class Sample:
         self._guard = _GUARD * min(1.0, self.total / rows.n)
         self._order = "products" if kind in MATRICES else "squares"
         # Where there is one matrix, the scatter within is found as the total less that between.
-        self._by_difference = kind == "tied" or (kind == "full" and k == 1)
+        self._by_difference = kind == "tied"
         self._passes: dict[str, Expectation] = {}
         self._shares = np.full(k, 1 / k)  # as the last step found them
 
@@ -53,13 +53,18 @@ class Sample:
         """The mean of all the rows, and their scatter."""
         return mean_and_scatter(self.rows, self.weights, self._order)[1:]
 
+    @functools.cached_property
+    def _lone(self) -> Statistics:
+        """Those of a single component, which no step changes."""
+        return self._finish(np.array([self.total]), *(part[None].copy() for part in self.overall))
+
     def start(self, method: str, stream: RandomState) -> Statistics:
         """Return the statistics of the responsibilities that `init_params` stands for."""
+        if method == "kmeans" and self.k == 1:
+            stream.random_sample()  # as its one seed would take
+            return self._lone
         if method == "kmeans":
-            clusters = self._sums_by_cluster(stream)  # even for one, it draws from the stream
-            if self.k == 1:
-                return self._finish(np.array([self.total]), *(part[None].copy() for part in self.overall))
-            return self._finish(*self._centred(*clusters, self._order)[1:])
+            return self._finish(*self._centred(*self._sums_by_cluster(stream), self._order)[1:])
         if method == "random":
             pivots = np.tile(self.overall[0], (self.k, 1))
             return self._finish(*centred_sums(self._sums_at_random(pivots, stream), pivots, self._order)[:3])
@@ -67,6 +72,9 @@ class Sample:
 
     def step(self, gaussians: GaussianSet, means: Floats) -> Statistics:
         """Return the statistics of the responsibilities under `gaussians`, which have these means."""
+        if self.k == 1:
+            sums = self._sums_under(gaussians, np.log2([_NEGLIGIBLE]), "means")(means)
+            return Statistics(*self._lone[:3], sums[0] / self.total, sums[1])
         order, expected = "means" if self._by_difference else self._order, self._shares
         sums_about = self._sums_under(gaussians, np.log2(_NEGLIGIBLE * expected), order)
         sums, counts, means, scatters = self._centred(sums_about, means, order)
