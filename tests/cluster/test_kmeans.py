@@ -132,6 +132,28 @@ def test_a_start_of_another_scale_than_the_data(n, d, k):
         assert_nearest(X, model.cluster_centers_, model.labels_)
 
 
+@pytest.mark.parametrize(("n", "d", "k"), [(1, 5, 3), (9000, 2, 1), (3000, 4, 40), (3000, 21, 5), (500, 131, 9)])
+@pytest.mark.parametrize(("flaw", "cause"), [(np.nan, "NaN"), (-np.inf, "infinity"), (1e200, "too large")])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_flaw_in_any_place_of_new_rows_is_named(n, d, k, flaw, cause, order):
+    model = KMeans(k, random_state=0).fit(blobs(100, d, 3))
+    for dtype in [np.float64] if np.isfinite(flaw) else [np.float64, np.float32]:
+        for place in (0, 0), (-1, -1), (n // 2, d // 2), (slice(None), 0):
+            X = np.array(blobs(n, d, 3), dtype, order=order)
+            X[place] = flaw
+            for method in model.predict, model.score, model.transform:
+                with pytest.raises(ValueError, match=cause):
+                    method(X)
+
+
+@pytest.mark.parametrize("k", [64, 65, 203])
+def test_sparse_rows_of_any_length_against_many_centres(k):
+    rng = np.random.default_rng(k)
+    X = rng.normal(size=(300, 40)) * (rng.random((300, 40)) < np.linspace(0, 1, 300)[:, None])
+    model = KMeans(k, max_iter=2, random_state=0).fit(X)
+    assert_allclose(model.transform(sp.csr_array(X)) ** 2, squared_distances(X, model.cluster_centers_), atol=1e-12)
+
+
 def test_rows_far_outside_the_training_data():
     model = KMeans(9, random_state=0).fit(blobs(300, 6))
     far = blobs(40, 6) * np.logspace(0, 100, 40)[:, None]

@@ -57,18 +57,31 @@ FLATTEN void sparse_dots(const RowView* rows, const Index* ids, Index count, con
                  double* out) {
     constexpr int N = LANES<double>;
     const RowView view = *rows;
-    in_steps<8>(0, width / N, [&](Index start, auto size) {
-        for (Index i = 0; i < count; ++i) {
-            const double factor = view.factors ? view.factors[ids[i]] : 1.0;
-            Doubles sums[size.value] = {};
-            for (int64_t p = view.indptr[ids[i]]; p < view.indptr[ids[i] + 1]; ++p) {
-                const double value = sparse_value(view, p) * factor;
-                const double* line = columns + view.indices[p] * width + start * N;
-                UNROLL for (int v = 0; v < size.value; ++v) sums[v] += load<Doubles>(line + v * N) * value;
-            }
-            UNROLL for (int v = 0; v < size.value; ++v) store(out + i * width + (start + v) * N, sums[v]);
+    // Takes a row's values from `first` to `last` into some vectors of its sums, which it starts unless `resumes`.
+    const auto take = [&](Index i, int64_t first, int64_t last, bool resumes, Index start, auto size) {
+        const double factor = view.factors ? view.factors[ids[i]] : 1.0;
+        double* to = out + i * width + start * N;
+        Doubles sums[size.value];
+        UNROLL for (int v = 0; v < size.value; ++v) sums[v] = resumes ? load<Doubles>(to + v * N) : Doubles{};
+        for (int64_t p = first; p < last; ++p) {
+            const double value = sparse_value(view, p) * factor;
+            const double* line = columns + view.indices[p] * width + start * N;
+            UNROLL for (int v = 0; v < size.value; ++v) sums[v] += load<Doubles>(line + v * N) * value;
         }
-    });
+        UNROLL for (int v = 0; v < size.value; ++v) store(to + v * N, sums[v]);
+    };
+    if (width <= 64)
+        return in_steps<8>(0, width / N, [&](Index start, auto size) {
+            for (Index i = 0; i < count; ++i) take(i, view.indptr[ids[i]], view.indptr[ids[i] + 1], false, start, size);
+        });
+    // Long lines are read from end to end, as many at a time as the hardware can follow.
+    for (Index i = 0; i < count; ++i) {
+        const int64_t first = view.indptr[ids[i]], last = view.indptr[ids[i] + 1];
+        for (int64_t p = first; p == first || p < last; p += 8)
+            in_steps<8>(0, width / N, [&](Index start, auto size) {
+                take(i, p, lesser<int64_t>(p + 8, last), p > first, start, size);
+            });
+    }
 }
 
 // Turns rows of dot products with `k` centres into scores, norm - 2 * dot, and finds each row's

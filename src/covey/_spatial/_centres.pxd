@@ -23,6 +23,7 @@ cdef class CentreSearch(Arena):
     cdef int32_t* everyone  # 0, 1, ..., k - 1
     cdef unsigned char[::1] ties  # see `watch_ties`
     cdef bint needs_bounds  # if not, `nearest` need write only the labels
+    cdef readonly bint met_extremes  # whether a dense row had no finite distance to any centre
     cdef double scale  # a power of two that brings distances into float32's range
 
     cpdef set_centres(self, centres)

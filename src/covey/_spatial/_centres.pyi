@@ -5,6 +5,7 @@ from covey._core._rows import Rows
 from covey._core.arrays import Floats, Indices, Labels
 
 class CentreSearch:
+    met_extremes: bool
     def __init__(self, rows: Rows, k: int, at_once: int) -> None: ...
     def set_centres(self, centres: Floats) -> None: ...
     def watch_ties(self, flags: NDArray[np.bool_] | None) -> None: ...
@@ -15,4 +16,5 @@ class CentreSearch:
         weights: Floats | None = None,
         ids: Indices | None = None,
         each: Floats | None = None,
+        labelling: bool = False,
     ) -> float: ...

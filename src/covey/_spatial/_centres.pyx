@@ -25,50 +25,40 @@ cdef struct Job:
     const Index* ids  # null for all rows
     Index count, block
     int32_t* labels
+    bint labelling  # whether the labels are to be found, or are given
     const double* weights
     double* each  # optional: each row's squared distance
-    double* totals  # for each task
+    double* totals  # for each task; null if nothing is to be measured
 
 
-cdef inline const Index* ids_from(Job* job, Index first, Index count, Index* room) noexcept nogil:
-    if job.ids:
-        return job.ids + first
-    count_from(first, count, room)
-    return room
-
-
-cdef void label_block(void* pointer, Index task, int worker) noexcept nogil:
-    cdef Job* job = <Job*>pointer
-    cdef Index[BATCH] room
-    cdef Nearest found
-    cdef Index first = task * job.block, last = min(first + job.block, job.count), count
-    while first < last:
-        count = min(<Index>BATCH, last - first)
-        (<CentreSearch>job.search).nearest(
-            ids_from(job, first, count, room), count, (<CentreSearch>job.search).everyone,
-            (<CentreSearch>job.search).k, worker, &found,
-        )
-        memcpy(job.labels + first, found.labels, count * sizeof(int32_t))
-        first += count
-
-
-cdef void measure_block(void* pointer, Index task, int worker) noexcept nogil:
+cdef void take_block(void* pointer, Index task, int worker) noexcept nogil:
+    """Label a batch, then measure it while it is in cache."""
     cdef Job* job = <Job*>pointer
     cdef Index[BATCH] room
     cdef double[BATCH] squares
+    cdef Nearest found
+    cdef const Index* ids = room
     cdef Index first = task * job.block, last = min(first + job.block, job.count), count, i
     cdef double total = 0
     while first < last:
         count = min(<Index>BATCH, last - first)
-        (<CentreSearch>job.search).measure(
-            ids_from(job, first, count, room), job.labels + first, count, worker, squares
-        )
-        for i in range(count):
-            total += squares[i] * job.weights[first + i] if job.weights else squares[i]
-        if job.each:
-            memcpy(job.each + first, squares, count * sizeof(double))
+        if job.ids:
+            ids = job.ids + first
+        else:
+            count_from(first, count, room)
+        if job.labelling:
+            (<CentreSearch>job.search).nearest(
+                ids, count, (<CentreSearch>job.search).everyone, (<CentreSearch>job.search).k, worker, &found
+            )
+            memcpy(job.labels + first, found.labels, count * sizeof(int32_t))
+        if job.totals:
+            (<CentreSearch>job.search).measure(ids, job.labels + first, count, worker, squares)
+            for i in range(count):
+                total += squares[i] * job.weights[first + i] if job.weights else squares[i]
+            if job.each:
+                memcpy(job.each + first, squares, count * sizeof(double))
+            job.totals[task] = total
         first += count
-    job.totals[task] = total
 
 
 cdef class CentreSearch(Arena):
@@ -112,28 +102,33 @@ cdef class CentreSearch(Arena):
         result = np.empty(count, np.int32)
         cdef int32_t[::1] out = result
         cdef Index block = self.rows_per_task(block_for(count))
-        cdef Job job = Job(<void*>self, NULL, count, block, &out[0], NULL, NULL, NULL)
+        cdef Job job = Job(<void*>self, NULL, count, block, &out[0], True, NULL, NULL, NULL)
         if ids is not None:
             job.ids = &ids[0]
-        parallel(label_block, &job, ceil_div(count, block), self.threads)
+        parallel(take_block, &job, ceil_div(count, block), self.threads)
         return result
 
     def inertia(
         self, const int32_t[::1] labels, const double[::1] weights=None, const Index[::1] ids=None,
-        double[::1] each=None,
+        double[::1] each=None, bint labelling=False,
     ):
-        """Return the weighted sum of squared distances to the labelled centres, and fill `each`."""
-        cdef Index count = labels.shape[0], block = block_for(count), task
+        """Return the weighted sum of squared distances to the labelled centres, and fill `each`.
+
+        With `labelling`, first overwrite the labels with the nearest centres.
+        """
+        cdef Index count = labels.shape[0], task
+        cdef Index block = self.rows_per_task(block_for(count)) if labelling else block_for(count)
+        cdef int threads = self.threads if labelling else min(self.threads, threads_for(count * (self.rows.width + 4)))
         cdef double[::1] totals = np.empty(ceil_div(count, block))
         cdef double total = 0
-        cdef Job job = Job(<void*>self, NULL, count, block, <int32_t*>&labels[0], NULL, NULL, &totals[0])
+        cdef Job job = Job(<void*>self, NULL, count, block, <int32_t*>&labels[0], labelling, NULL, NULL, &totals[0])
         if ids is not None:
             job.ids = &ids[0]
         if weights is not None:
             job.weights = &weights[0]
         if each is not None:
             job.each = &each[0]
-        parallel(measure_block, &job, totals.shape[0], min(self.threads, threads_for(count * (self.rows.width + 4))))
+        parallel(take_block, &job, totals.shape[0], threads)
         for task in range(totals.shape[0]):
             total += totals[task]
         return total

@@ -3,6 +3,7 @@
 from libc.math cimport INFINITY, sqrt
 from libc.string cimport memset
 
+from covey._core._builtins cimport store_shared
 from covey._core._pool cimport round_up
 from covey._core._rows cimport Rows, count_from, read_row, view_of
 from covey._simd._dispatch cimport simd
@@ -200,6 +201,8 @@ cdef class DenseSearch(CentreSearch):
                 elif squares[i] < second:
                     second = squares[i]
             first += size
+        if best == INFINITY:
+            store_shared[bint](&self.met_extremes, True)
         if second <= best * (1 + 1e-11) and self.ties is not None:
             self.ties[row] = True
         upper[0], lower[0] = rounded_up(sqrt(best) * self.scale), rounded_down(sqrt(second) * self.scale)

@@ -22,6 +22,17 @@ def centre_search(rows: Rows, k: int, at_once: int | None = None) -> CentreSearc
     return (SparseSearch if rows.sparse else DenseSearch)(rows, k, at_once or rows.n)
 
 
+def search_among(rows: Rows, centres: Floats) -> CentreSearch:
+    search = centre_search(rows, len(centres))
+    search.set_centres(centres)
+    return search
+
+
+def labels_and_inertia(rows: Rows, centres: Floats, weights: Floats | None) -> tuple[Labels, float]:
+    labels = np.empty(rows.n, np.int32)
+    return labels, search_among(rows, centres).inertia(labels, weights, labelling=True)
+
+
 def distances_to_centres(rows: Rows, centres: Floats, dtype: np.dtype) -> Floats:
     """Return the Euclidean distance from each row to each centre."""
     k = len(centres)
@@ -56,11 +67,9 @@ def checked_centres(centres: Data, rows: Rows, name: str) -> Floats:
 
 def labels_and_squares(rows: Rows, centres: Floats, labels: Labels | None = None) -> tuple[Labels, Floats]:
     """Return each row's centre, the nearest unless `labels` are given, and its squared distance from that."""
-    search, squares = centre_search(rows, len(centres)), np.empty(rows.n)
-    search.set_centres(centres)
-    labels = search.labels() if labels is None else labels
-    search.inertia(labels, each=squares)
-    return labels, squares
+    found, squares = np.empty(rows.n, np.int32) if labels is None else labels, np.empty(rows.n)
+    search_among(rows, centres).inertia(found, each=squares, labelling=labels is None)
+    return found, squares
 
 
 def nearest_centres(rows: Rows, centres: Floats, radius: float = math.inf) -> Indices:
@@ -68,10 +77,8 @@ def nearest_centres(rows: Rows, centres: Floats, radius: float = math.inf) -> In
     if not rows.sparse and min(rows.n, len(centres)) > _FEWEST_FOR_A_TREE * rows.d:
         distances, labels = (found[:, 0] for found in NeighbourIndex(centres, "euclidean", {}).nearest(rows, 1))
         return np.where(distances <= radius, labels, -1)
-    search = centre_search(rows, len(centres))
-    search.set_centres(centres)
-    nearest = search.labels()
-    if radius < math.inf:
-        search.inertia(nearest, each=(squares := np.empty(rows.n)))
-        nearest[np.sqrt(squares) > radius] = -1
+    if radius == math.inf:
+        return search_among(rows, centres).labels().astype(np.intp)
+    nearest, squares = labels_and_squares(rows, centres)
+    nearest[np.sqrt(squares) > radius] = -1
     return nearest.astype(np.intp)

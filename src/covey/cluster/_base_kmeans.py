@@ -1,5 +1,6 @@
 """What KMeans and MiniBatchKMeans share: their common parameters, and all use of a fitted model."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
@@ -23,8 +24,7 @@ from covey._core.params import (
 from covey._core.random import Seed
 from covey._core.validation import check_rows, check_squares, check_weights
 from covey._linalg._moments import column_variances
-from covey._spatial._centres import CentreSearch
-from covey._spatial.centres import centre_search, check_centres_shape, distances_to_centres
+from covey._spatial.centres import check_centres_shape, distances_to_centres, labels_and_inertia, search_among
 from covey.cluster._seeding import Init, check_trainable
 
 _COPIES_OF_CENTRES = 5  # in float64, at the height of a fit
@@ -67,7 +67,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def predict(self, X: Data) -> Labels:
         """Return the index of each row's nearest centre."""
-        return self._label(*self._rows_and_centres(X))[0]
+        return self._label(*self._rows_and_centres(X, scan=False))
 
     def transform(self, X: Data) -> Floats:
         """Return the distance from each row to each centre."""
@@ -75,14 +75,17 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """Return minus the inertia of X: higher is better."""
-        rows, centres = self._rows_and_centres(X)
+        rows, centres = self._rows_and_centres(X, scan=False)
         weights = check_weights(sample_weight, rows.n)
         check_squares(rows, weights)
-        return -self._inertia(rows, centres, weights)
+        if not math.isfinite(inertia := self._inertia(rows, centres, weights)):
+            check_squares(check_rows(rows.matrix), weights)
+        return -inertia
 
-    def _rows_and_centres(self, X: Data) -> tuple[Rows, Floats]:
+    def _rows_and_centres(self, X: Data, scan: bool = True) -> tuple[Rows, Floats]:
+        """A scan takes half as long as a search among few centres, so it may wait for a result that is not finite."""
         self._require_fitted("cluster_centers_")
-        rows = check_rows(X, self)
+        rows = check_rows(X, self, scan=scan)
         check_squares(rows)
         return rows, self._centres(rows)
 
@@ -92,14 +95,15 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         check_centres_shape(centres.shape, rows, "cluster_centers_")
         return np.ascontiguousarray(centres, "f4" if rows.sparse and centres.dtype == "f4" else "f8")
 
-    def _label(self, rows: Rows, centres: Floats) -> tuple[Labels, CentreSearch]:
-        search = centre_search(rows, len(centres))
-        search.set_centres(centres)
-        return search.labels(), search
+    def _label(self, rows: Rows, centres: Floats) -> Labels:
+        search = search_among(rows, centres)
+        labels = search.labels()
+        if search.met_extremes:
+            check_squares(check_rows(rows.matrix))
+        return labels
 
     def _inertia(self, rows: Rows, centres: Floats, weights: Floats | None) -> float:
-        labels, search = self._label(rows, centres)
-        return search.inertia(labels, weights)
+        return labels_and_inertia(rows, centres, weights)[1]
 
     def _transform(self, rows: Rows, centres: Floats) -> Floats:
         dtype = np.result_type(rows.dtype, np.asarray(self.cluster_centers_).dtype)

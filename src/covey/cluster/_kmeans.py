@@ -14,7 +14,6 @@ from covey._core.progress import UNHEARD, Task, begin_fit
 from covey._core.random import Seed, random_stream
 from covey._core.validation import check_rows, check_weights
 from covey._linalg._moments import column_means
-from covey._spatial._centres import CentreSearch
 from covey.cluster._assignment import clusters_in_use
 from covey.cluster._base_kmeans import BaseKMeans
 from covey.cluster._lloyd import Lloyd, Solution, unit_centres
@@ -180,18 +179,18 @@ class KMeans(BaseKMeans):
             return unit_centres(centres, np.broadcast_to(centres[0], centres.shape))
         return unit_centres(centres)
 
-    def _rows_and_centres(self, X: Data) -> tuple[Rows, Floats]:
+    def _rows_and_centres(self, X: Data, scan: bool = True) -> tuple[Rows, Floats]:
         if not self._spherical:
-            return super()._rows_and_centres(X)
+            return super()._rows_and_centres(X, scan)
         self._require_fitted("cluster_centers_")
         rows = check_rows(X, self).unit()
         return rows, unit_centres(self._centres(rows))
 
-    def _label(self, rows: Rows, centres: Floats) -> tuple[Labels, CentreSearch]:
-        labels, search = super()._label(rows, centres)
+    def _label(self, rows: Rows, centres: Floats) -> Labels:
+        labels = super()._label(rows, centres)
         if self._spherical:
             labels[rows.factors == 0] = 0
-        return labels, search
+        return labels
 
     def _inertia(self, rows: Rows, centres: Floats, weights: Floats | None) -> float:
         if not self._spherical:

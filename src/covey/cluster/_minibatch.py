@@ -15,7 +15,7 @@ from covey._core.progress import Task, begin_fit
 from covey._core.random import RowSampler, Seed, random_stream
 from covey._core.validation import check_rows, check_squares, check_weights
 from covey._spatial._centres import CentreSearch
-from covey._spatial.centres import centre_search
+from covey._spatial.centres import centre_search, labels_and_inertia
 from covey.cluster._base_kmeans import BaseKMeans
 from covey.cluster._batch_update import absorb_batch, follow_edits, rounded_centres
 from covey.cluster._seeding import Init, starting_centres
@@ -294,8 +294,7 @@ class MiniBatchKMeans(BaseKMeans):
         self.cluster_centers_ = rounded_centres(centres) if single else centres
         self._unrounded_centres = centres if single else None
         if self.compute_labels:
-            self.labels_, search = self._label(rows, self._centres(rows))
-            self.inertia_ = search.inertia(self.labels_, weights)
+            self.labels_, self.inertia_ = labels_and_inertia(rows, self._centres(rows), weights)
         else:
             self.__dict__.pop("labels_", None)
 

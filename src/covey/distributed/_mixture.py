@@ -11,7 +11,7 @@ from covey._core.base import public
 from covey._core.progress import UNHEARD
 from covey._linalg._gaussians import GaussianSet
 from covey._linalg._scatter import GivenScatter
-from covey._spatial.centres import labels_and_squares
+from covey._spatial.centres import search_among
 from covey.distributed._blocks import Block, Blocks
 from covey.distributed._kmeans import KMeans
 from covey.distributed._lazy import LazyPredict, LazyScores, snapshot
@@ -91,7 +91,7 @@ def _expect(block: Block, order: str, gaussians: GaussianSet, cutoffs: Floats, p
 
 def _sum_clusters(block: Block, order: str, centres: Floats, pivots: Floats) -> Floats:
     rows = block.rows
-    labels = labels_and_squares(rows, centres)[0]
+    labels = search_among(rows, centres).labels()
     return GivenScatter(rows, block.weights, order, len(centres), labels).sums_about(pivots)
 
 

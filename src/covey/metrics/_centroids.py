@@ -13,7 +13,7 @@ from covey._core._rows import Rows
 from covey._core.arrays import Floats, Indices
 from covey._linalg._moments import group_means
 from covey._spatial._tiles import Tiles
-from covey._spatial.centres import centre_search
+from covey._spatial.centres import search_among
 from covey.metrics._cluster_distances import sums_to_group, sums_within
 
 _PASS_COST = 16  # of taking a row against a centroid, in distances of a tile
@@ -31,8 +31,7 @@ class _Centroids:
     def __init__(self, rows: Rows, clusters: Indices, k: int, weights: Floats | None = None) -> None:
         self.n, labels = rows.n, clusters.astype(np.int32)
         centres, self.sizes = group_means(rows, labels, k, weights)
-        self.search = centre_search(rows, k)
-        self.search.set_centres(centres)
+        self.search = search_among(rows, centres)
         own = np.empty(rows.n)
         self.search.inertia(labels, each=own)
         self.variances = np.bincount(labels, own if weights is None else own * weights) / np.maximum(self.sizes, 1)

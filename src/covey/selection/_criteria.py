@@ -8,7 +8,7 @@ import numpy as np
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats
 from covey._linalg._moments import group_means
-from covey._spatial.centres import centre_search
+from covey._spatial.centres import search_among
 
 
 def inertia_of(model: Any, rows: Rows, labels: Data) -> float:
@@ -16,9 +16,8 @@ def inertia_of(model: Any, rows: Rows, labels: Data) -> float:
     if hasattr(model, "inertia_"):
         return float(model.inertia_)
     names, groups = np.unique(labels, return_inverse=True)
-    search, numbers = centre_search(rows, len(names)), groups.astype(np.int32)
-    search.set_centres(group_means(rows, numbers, len(names))[0])
-    return search.inertia(numbers)
+    numbers = groups.astype(np.int32)
+    return search_among(rows, group_means(rows, numbers, len(names))[0]).inertia(numbers)
 
 
 def information_of(criterion: str, inertia: float, labels: Data, d: int) -> float:
