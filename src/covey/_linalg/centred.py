@@ -119,13 +119,15 @@ class Centred:
         short = min(self.n, self.d)
         if self.rows.sparse:  # in nanoseconds
             lengths = np.diff((self._mirror if self.wide else self.rows).matrix.indptr).astype(np.float64)
-            solving = (0.05 * short + 10) * short**2
+            solving = (0.05 * short + 40) * short**2
             return float((lengths**2).sum() / 2 + solving) / (2 * self.rows.matrix.nnz + 20 * len(lengths) + 80_000)
         return short / (60 if self.rows.dtype == np.float32 and not self.wide else 30)
 
 
 def _less_means(columns: Floats) -> Floats:
-    return columns - np.einsum("ij->j", columns) / len(columns)
+    columns = np.array(columns, order="F")  # NumPy is slow along short rows
+    columns -= columns.sum(axis=0) / len(columns)
+    return columns
 
 
 def mean_and_gram(rows: Rows, single: bool = False) -> tuple[Floats, Floats]:

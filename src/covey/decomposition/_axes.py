@@ -176,9 +176,9 @@ def _by_products(data: Centred, k: int, of_rows: bool, most_rows: int, least: in
 
 
 def _sparse_by_products(data: Centred, k: int) -> Axes | None:
-    if data.steps_for_gram() < 15 + 2 * k:
+    if data.steps_for_gram() < 15 + 1.5 * k:
         return None
-    axes = _by_products(data, k, data.wide, 4000 + 4 * min(data.n, data.d), least=k if k <= 2 else 4)
+    axes = _by_products(data, k, data.wide, 4000 + 4 * min(data.n, data.d), least=min(k, 2))
     return _from_left(data, axes) if axes and data.wide else axes
 
 
