@@ -57,7 +57,8 @@ class Lloyd:
         return self._finish(labelled_by)
 
     def _next_centres(self, out: Floats, last: bool) -> None:
-        if not (totals := self.rows.means(out)).all():
+        totals = self.rows.means(out)
+        if np.count_nonzero(totals) < len(totals):  # `all` would take a tenth of a small fit
             self._fill_empty(out, totals, last)
         if self.spherical:
             unit_centres(out, self.centres, out)
