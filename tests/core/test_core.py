@@ -46,10 +46,12 @@ def test_points_at_the_ends_of_rows_fall_as_in_numpy(n):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("n", "size"), [(20, 20), (1000, 31), (5000, 3)])
-def test_distinct_rows_are_numpys_and_leave_the_stream_where_it_does(n, size, weighted):
+@pytest.mark.parametrize("bits", [np.random.MT19937, np.random.PCG64])
+@pytest.mark.filterwarnings("error")
+def test_distinct_rows_are_numpys_and_leave_the_stream_where_it_does(n, size, weighted, bits):
     weights = np.random.default_rng(0).random(n) ** 8 if weighted else np.ones(n)
     for seed in range(30):
-        ours, theirs = RandomState(seed), RandomState(seed)
+        ours, theirs = RandomState(bits(seed)), RandomState(bits(seed))
         drawn = RowSampler(n, weights if weighted else None).draw_distinct(ours, size)
         assert_array_equal(drawn, theirs.choice(n, size, replace=False, p=weights / weights.sum()))
         assert ours.random_sample() == theirs.random_sample()

@@ -65,7 +65,7 @@ class RowSampler:
     def draw_distinct(self, stream: RandomState, size: int) -> Indices:
         """With `replace=False`. That starts with a plain draw, and is done if no row came twice."""
         if self._n >= max(_FEW_ROWS, size * size):
-            state, rows = stream.get_state(), self.draw(stream, size)
+            state, rows = stream.get_state(legacy=False), self.draw(stream, size)
             if len(np.unique(rows)) == size:
                 return rows
             stream.set_state(state)
