@@ -423,6 +423,13 @@ def test_bad_starts_and_priors(cls, name, value):
         cls(n_components=2, **{name: value}).fit(tilted(50, 2))
 
 
+@pytest.mark.parametrize("start", STARTS)
+@pytest.mark.parametrize("k", [1, 2])
+def test_variances_that_would_underflow_are_refused(start, k):
+    with pytest.raises(ValueError, match="too small"):
+        GaussianMixture(k, init_params=start, reg_covar=0).fit(tilted(100, 2) * 1e-160)
+
+
 def test_what_cannot_fit_is_refused():
     with pytest.raises(ValueError, match="n_components=9"):
         GaussianMixture(9).fit(tilted(8, 2))

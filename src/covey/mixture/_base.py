@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -140,7 +141,7 @@ class BaseMixture(DensityMixin, Estimator, ABC):
         check_enough_rows(rows, max(2, k), f"a mixture of n_components={k}")
         if n_weighted < k:
             raise ValueError(f"sample_weight leaves {n_weighted} rows, too few for n_components={k}.")
-        check_squares(rows, weights)
+        check_squares(rows, weights, floor=self.reg_covar < sys.float_info.min)  # otherwise it outweighs what is lost
         require_memory(
             _COPIES_OF_COVARIANCES * 8 * int(k) * rows.d ** (2 if self.covariance_type in MATRICES else 1),
             f"Fitting {k:,} {self.covariance_type} covariances of {rows.d:,} columns",
