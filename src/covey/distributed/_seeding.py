@@ -8,7 +8,7 @@ from numpy.random import RandomState
 
 from covey._core._rows import Rows
 from covey._core.arrays import Floats
-from covey._spatial.centres import labels_and_squares
+from covey._spatial.centres import labels_and_squares, search_among
 from covey.cluster._kmeans import as_clustered, unrounded_kmeans
 from covey.distributed._blocks import Block, Blocks
 from covey.distributed._tasks import leading
@@ -69,4 +69,4 @@ def parallel_seeds(blocks: Blocks, k: int, stream: RandomState, spherical: bool)
 
 def _weights_near(block: Block, candidates: Floats, spherical: bool) -> Floats:
     rows, weights = as_clustered(block.rows, block.weights, spherical)
-    return np.bincount(labels_and_squares(rows, candidates)[0], weights, len(candidates)).astype(np.float64)
+    return np.bincount(search_among(rows, candidates).labels(), weights, len(candidates)).astype(np.float64)
