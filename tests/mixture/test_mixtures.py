@@ -358,13 +358,15 @@ def test_wide_factors_that_change_between_calls_are_used(kind, dtype):
         right = (
             np.linalg.slogdet(factor.astype(np.float64))[1] - (whitened**2).sum(axis=1) / 2 - 100 * np.log(2 * np.pi)
         )
+        assert_allclose(model.score_samples(X[:1]), right[:1], rtol=1e-6)
         assert_allclose(model.score_samples(X), right, rtol=1e-6)
     assert_array_equal(model.fit(X).score_samples(X), before)
 
 
-@pytest.mark.parametrize("d", [7, 70])
-def test_a_row_scores_the_same_alone(d):
-    model = GaussianMixture(2, random_state=0).fit(X := tilted(300, d))
+@pytest.mark.parametrize("kind", KINDS[:2])
+@pytest.mark.parametrize("d", [7, 65, 70, 96])
+def test_a_row_scores_the_same_alone(d, kind):
+    model = GaussianMixture(2, covariance_type=kind, random_state=0).fit(X := tilted(300, d))
     for count in range(1, 10):
         assert_array_equal(model.score_samples(X[:count]), model.score_samples(X)[:count])
 

@@ -8,6 +8,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from covey._core._arena cimport Arena
+from covey._core._builtins cimport prefetch
 from covey._core._pool cimport ceil_div, parallel, parallel_step, round_up, threads_for
 from covey._simd._dispatch cimport record_width, simd
 
@@ -197,15 +198,21 @@ def on_the_pool(Operation operation, matrices):
 
 
 def is_upper_triangular(const double[:, :, ::1] matrices):
-    cdef Index d = matrices.shape[1], m, i, j
+    cdef Index d = matrices.shape[1], m, i, j, c
     cdef const uint64_t* row
-    cdef uint64_t bits = 0
+    cdef uint64_t[8] bits = [0] * 8
     for m in range(matrices.shape[0]):
         for i in range(d):
             row = <const uint64_t*>&matrices[m, i, 0]
-            for j in range(i):
-                bits |= row[j]
-    return bits << 1 == 0  # whatever the signs
+            for j in range(i // 8):
+                prefetch(row + d + 8 * j)  # the hardware loses each row's start
+                for c in range(8):
+                    bits[c] |= row[8 * j + c]
+            for j in range(i - i % 8, i):
+                bits[0] |= row[j]
+    for c in range(8):
+        bits[0] |= bits[c]
+    return bits[0] << 1 == 0  # whatever the signs
 
 
 def factors_of_covariances(covariances):

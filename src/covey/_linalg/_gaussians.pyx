@@ -112,7 +112,7 @@ cdef class GaussianSet(Arena):
                 block.panels, block.lines.count, self.model.d, self.origin, self.shared, self.model.transposed,
                 block.spare,
             )
-        simd.gaussian_lines(&self.model, block.spare if self.shared else block.panels, &block.lines)
+        simd.gaussian_lines(&self.model, block.spare if self.shared else block.panels, &block.lines, block.spare)
 
     def first_line(self, Rows rows):
         return Reading(self, rows).run(FIRST_LINE, np.empty(rows.n))

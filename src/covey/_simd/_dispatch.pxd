@@ -245,7 +245,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         void sort_few(double*, int32_t*, Index, const int32_t*) const
         Index next_within(const double*, Index, Index, double, double*, Lanes*) const
 
-        void gaussian_lines(const Gaussians*, const double*, const Lines*) const
+        void gaussian_lines(const Gaussians*, const double*, const Lines*, double*) const
         void whiten(const double*, Index, Index, const double*, const double*, bool, double*) const
         void share_out(const Lines*, const double*, const double*, double*, double*) const
         void highest_lines(const Lines*, int64_t*) const

@@ -43,25 +43,53 @@ INLINE void with_triangle(Index d, bool transposed, Body body) {
     transposed ? by_layout(Constant<true>{}) : by_layout(Constant<false>{});
 }
 
+// Calls `step(first column, size)` for the same steps as `with_triangle` takes.
+template <class Step>
+INLINE void in_triangle_steps(Index d, Step step) {
+    with_size<6>((d - 1) % 6 + 1, [&](auto size) { step(0, size); });
+    for (Index j = (d - 1) % 6 + 1; j < d; j += 6) step(j, Constant<6>{});
+}
+
 // Whether the factor overflows the core's own cache, and there are panels enough to share its reading.
 INLINE bool suits_groups(Index d, Index count, bool transposed) {
     return d > 256 && count > PANEL<double> && !transposed;
 }
 
-// Takes the steps of `with_triangle`, each for a group of panels in turn. `finish` also gets the panel's first row.
+// Takes each of those steps for a group of panels in turn. `finish` also gets the panel's first row.
 template <class Finish>
 INLINE void triangle_by_groups(const double* panels, Index count, Index d, const double* mean, const double* factor,
                                Finish finish) {
     constexpr Index GROUP = 32;  // rows
-    for (Index start = 0; start < count; start += GROUP) {
-        const auto step = [&](Index first, auto size) {
+    for (Index start = 0; start < count; start += GROUP)
+        in_triangle_steps(d, [&](Index first, auto size) {
             for (Index i = start; i < lesser(start + GROUP, count); i += PANEL<double>)
                 triangle_step<decltype(size)::value, false>(panels + i * d, d, mean, factor, first,
                                                             [&](Index, const auto& sums) { finish(i, first, sums); });
-        };
-        with_size<6>((d - 1) % 6 + 1, [&](auto size) { step(0, size); });
-        for (Index j = (d - 1) % 6 + 1; j < d; j += 6) step(j, Constant<6>{});
-    }
+        });
+}
+
+// Whether the time would go on striding through a factor that is stored column by column.
+INLINE bool suits_streams(Index d, Index count, bool transposed) {
+    return d > 64 && count <= PANEL<double> && transposed;
+}
+
+// Whitens one panel by reading such a factor from end to end. Each sum takes its terms as in `triangle_step`.
+void triangle_by_streams(const double* panel, Index count, Index d, const double* mean, const double* factor,
+                         double* out) {
+    __builtin_memset(out, 0, d * PANEL<double> * sizeof(double));
+    in_steps<8>(0, d, [=](Index first, auto size) {
+        for (Index lane = 0; lane < count; lane += LANES<double>) {
+            Doubles gaps[size.value];
+            UNROLL for (int m = 0; m < size.value; ++m)
+                gaps[m] = load<Doubles>(panel + (first + m) * PANEL<double> + lane) - mean[first + m];
+            for (Index j = first; j < d; ++j) {
+                Doubles sum = load<Doubles>(out + j * PANEL<double> + lane);
+                UNROLL for (int m = 0; m < size.value; ++m)
+                    sum = mul_add(gaps[m], splat<Doubles>(factor[(first + m) * d + j]), sum);
+                store(out + j * PANEL<double> + lane, sum);
+            }
+        }
+    });
 }
 
 template <int M>
@@ -126,6 +154,18 @@ FLATTEN void wide_triangular_lines(const Gaussians model, const double* panels, 
     }
 }
 
+// `room` holds a panel.
+void streamed_triangular_lines(const Gaussians model, const double* panel, const Lines lines, double* room) {
+    triangular_lines_by<0>(model, panel, lines, [&](auto, auto mean, auto factor, auto finish) {
+        triangle_by_streams(panel, lines.count, model.d, mean, factor, room);
+        in_triangle_steps(model.d, [&](Index first, auto size) {
+            Doubles sums[size.value][2];
+            __builtin_memcpy(sums, room + first * PANEL<double>, sizeof sums);
+            finish(first, sums);
+        });
+    });
+}
+
 template <bool STRETCHED>
 FLATTEN void upright_lines(const Gaussians model, const double* panels, const Lines lines) {
     const Index d = model.d;
@@ -154,11 +194,14 @@ FLATTEN void upright_lines(const Gaussians model, const double* panels, const Li
 }
 
 // Fills each Gaussian's line with its offset plus its scale times the squared Mahalanobis distances.
-void gaussian_lines(const Gaussians* model, const double* panels, const Lines* lines) {
+// Transposed factors need `room` for a panel.
+void gaussian_lines(const Gaussians* model, const double* panels, const Lines* lines, double* room) {
     switch (model->shape) {
         case ROUND: return upright_lines<false>(*model, panels, *lines);
         case DIAGONAL: return upright_lines<true>(*model, panels, *lines);
         case TRIANGULAR:
+            if (suits_streams(model->d, lines->count, model->transposed))
+                return streamed_triangular_lines(*model, panels, *lines, room);
             const bool wide = suits_groups(model->d, lines->count, model->transposed);
             return (wide ? wide_triangular_lines : triangular_lines)(*model, panels, *lines);
     }
@@ -171,6 +214,7 @@ FLATTEN void whiten(const double* panels, Index count, Index d, const double* or
         UNROLL for (unsigned v = 0; v < sizeof sums / sizeof(Doubles); ++v)
             store(out + i * d + first * PANEL<double> + v * LANES<double>, sums[v / 2][v % 2]);
     };
+    if (suits_streams(d, count, transposed)) return triangle_by_streams(panels, count, d, origin, factor, out);
     if (suits_groups(d, count, transposed)) return triangle_by_groups(panels, count, d, origin, factor, write);
     with_triangle(d, transposed, [&](auto product) {
         for (Index i = 0; i < count; i += PANEL<double>)

@@ -321,7 +321,7 @@ struct Kernels {
     Index (*next_within)(const double* values, Index first, Index count, double limit, double* run, Lanes*);
 
     // gaussian.h
-    void (*gaussian_lines)(const Gaussians*, const double* panels, const Lines*);
+    void (*gaussian_lines)(const Gaussians*, const double* panels, const Lines*, double* room);
     void (*whiten)(const double* panels, Index count, Index d, const double* origin, const double* factor,
                    bool transposed, double* out);
     void (*share_out)(const Lines*, const double* weights, const double* cutoffs, double* densities,

@@ -100,7 +100,7 @@ cdef class Concentration(Arena):
         cdef Gaussians model = Gaussians(TRIANGULAR, 1, self.d, trial.location, trial.factor, &zero, &one, 0, False)
         cdef Lines lines = Lines(room.line, 1, self.size, self.padded)
         cdef Index size = self.size, i, item
-        simd.gaussian_lines(&model, self.panels + trial.part * self.padded * self.d, &lines)
+        simd.gaussian_lines(&model, self.panels + trial.part * self.padded * self.d, &lines, NULL)
         memcpy(room.keys, room.line, size * sizeof(double))
         for i in range(size):
             room.items[i] = <int32_t>i

@@ -36,6 +36,7 @@ Model = dict[str, Any]  # fitted attributes by name, in float64
 
 _COPIES_OF_COVARIANCES = 8  # at the height of a fit
 _WIDE = 64  # columns, beyond which a factor is read more quickly column by column
+_FEW = 4  # rows, for which it is as quick to read a factor as it lies
 
 
 @dataclass
@@ -222,12 +223,13 @@ class BaseMixture(DensityMixin, Estimator, ABC):
         if not len(self.means_):
             raise ValueError("means_ has no rows, and a mixture needs a component.")
         model = {name: self._precise(name) for name in shapes if name != "precisions_cholesky_"}
-        return model | {"precisions_cholesky_": self._factors(rows.d)}
+        return model | {"precisions_cholesky_": self._factors(rows)}
 
-    def _factors(self, d: int) -> Floats:
+    def _factors(self, rows: Rows) -> Floats:
         """Wide ones take as long to prepare as to use on a hundred rows, so they are kept until they change."""
         kind, shown = self.covariance_type, self.precisions_cholesky_
-        if kind not in MATRICES or d <= _WIDE:
+        in_place = rows.n <= _FEW and getattr(shown, "dtype", None) == np.float64
+        if kind not in MATRICES or rows.d <= _WIDE or in_place:
             return upper_triangular(self._precise("precisions_cholesky_"), kind)
         derived = self.__dict__.setdefault("_derived", {})  # users also build mixtures without a fit
         if kind not in derived or not is_same_as(shown, derived[kind][0]):
