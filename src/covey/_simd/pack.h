@@ -28,11 +28,16 @@ INLINE Index single_columns(const RowView& view, Frame frame) {
 
 INLINE bool lies_in_columns(const RowView& view) { return view.row_stride == (view.single ? 4 : 8) && !view.factors; }
 
+// How many of the first rows are consecutive.
+INLINE Index leading_run(const Index* ids, Index count) {
+    Index found = 0;
+    while (found < count && ids[found] == ids[0] + found) ++found;
+    return found;
+}
+
 // How many of the first rows, in whole steps, are side by side in each column.
 INLINE Index adjacent_rows(const RowView& view, const Index* ids, Index count, Index step) {
-    Index found = 0;
-    while (lies_in_columns(view) && found < count && ids[found] == ids[0] + found) ++found;
-    return found - found % step;
+    return lies_in_columns(view) ? leading_run(ids, count) / step * step : 0;
 }
 
 // Does the work of `pack` for whole panels of such rows.
@@ -147,6 +152,19 @@ INLINE double shift_row(Row row, Row next, Index d, Frame frame, T* to) {
     return sum_lanes(sums[0] + sums[1]) + sum_lanes(rest);
 }
 
+// Does the work of `shift` four columns at a time, for short rows, whose own loops would be mostly overhead.
+template <class Rows, class T>
+INLINE void shift_short(Rows rows, Index first, Index count, Frame frame, T* out, Index stride) {
+    for_quads(0, rows.view.d, [&](Index j, auto read) {
+        const Quad<double> origin = read(point(frame.origin));
+        for (Index i = 0; i < count; ++i) {
+            const auto row = rows[first + i];
+            __builtin_prefetch(row.data + count * rows.view.row_stride + j * row.stride);
+            store(out + i * stride + j, __builtin_convertvector((read(row) - origin) * frame.scale, Quad<T>));
+        }
+    });
+}
+
 // Writes rows one after another, and their squared norms unless `norms` is null. `stride` is at
 // least d rounded up to four; the columns past that are left alone.
 template <class T>
@@ -160,6 +178,8 @@ FLATTEN void shift(const RowView* view, const Index* ids, Index count, Frame fra
             const Point row = point(out + i * stride);
             norms[i] = shift_row<false>(row, row, d, frame, out);
         }
+    if (!norms && count && !done && d <= NARROW && leading_run(ids, count) == count)
+        return with_reader(view, [=](auto reader) { shift_short(reader, ids[0], count, frame, out, stride); });
     for (Index i = done; i < count; ++i) prefetch_row(*view, ids[i]);
     with_reader(view, [=](auto reader) {
         for (Index i = done; i < count; ++i) {
