@@ -99,9 +99,29 @@ def sparse_scatter_times(Rows rows, right, offset):
     firsts[0], firsts[tasks] = 0, rows.n
     for task in range(1, tasks):  # a few rows often hold most of the values
         firsts[task] = bisect_left(rows.arrays[0], stored * task // tasks)
-    cdef double[:, ::1] padded = np.zeros((rows.d + 1, width))
-    padded.base[:rows.d, :k], padded.base[rows.d, :k] = right, offset
-    cdef double[:, :, ::1] sums = np.empty((tasks, rows.d, width))
-    cdef SparseTrip trip = SparseTrip(rows.view, width, &firsts[0], &padded[0, 0], &padded[rows.d, 0], &sums[0, 0, 0])
+    cdef Arena arena = Arena()  # whose memory is aligned, so that no vector straddles two cache lines
+    cdef double* padded = <double*>arena.zeros((rows.d + 1) * width, sizeof(double))
+    cdef double* sums = <double*>arena.take(tasks * rows.d * width, sizeof(double))
+    cdef const double[:, :] given = right
+    cdef const double[:] offsets = offset
+    cdef Index i, j
+    for j in range(k):
+        padded[rows.d * width + j] = offsets[j]
+        for i in range(rows.d):
+            padded[i * width + j] = given[i, j]
+    cdef SparseTrip trip = SparseTrip(rows.view, width, &firsts[0], padded, padded + rows.d * width, sums)
     parallel(sparse_trip_task, &trip, tasks, threads_for((stored + 10 * rows.n) * (2 + width / 2.0)))
-    return sums.base.sum(axis=0)[:, :k]
+    return total_of(sums, tasks, rows.d, width, k)
+
+
+cdef total_of(double* parts, Index count, Index height, Index width, Index k):
+    """Return the first `k` columns of the sum of some matrices, in Fortran order. It overwrites the first."""
+    cdef Index size = height * width, part, i, j
+    cdef double[:, ::1] columns = np.empty((k, height))
+    for part in range(1, count):
+        for i in range(size):
+            parts[i] += parts[part * size + i]
+    for j in range(k):
+        for i in range(height):
+            columns[j, i] = parts[i * width + j]
+    return columns.base.T

@@ -111,7 +111,7 @@ class Centred:
         if not self.rows.sparse:
             return scatter_times(self.rows, self.mean, right, single)
         if of_rows:  # columns that sum to zero take nothing from the mean
-            return _less_means(sparse_scatter_times(self._mirror, _less_means(right), 0))
+            return _less_means(sparse_scatter_times(self._mirror, _less_means(right), np.zeros(right.shape[1])))
         return sparse_scatter_times(self.rows, right, -(self._rest @ right))
 
     def steps_for_gram(self) -> float:

@@ -119,24 +119,40 @@ FLATTEN void add_band_product(const double* band, Index stride, Index width, con
     }
 }
 
+// Eight lanes. Where no register holds them, GCC would keep a vector of that size in memory.
+struct Octet {
+    Quad<double> low, high;
+
+    INLINE Octet operator+(Octet other) const { return {low + other.low, high + other.high}; }
+    INLINE Octet operator*(double factor) const { return {low * factor, high * factor}; }
+};
+
+template <>
+INLINE Octet load(const void* from) {
+    return {load<Quad<double>>(from), load<Quad<double>>(static_cast<const double*>(from) + 4)};
+}
+
+INLINE void store(void* to, Octet v) { store(to, v.low), store(static_cast<double*>(to) + 4, v.high); }
+
 // One sparse row times the columns of a matrix that fit in V.
 template <class V, class T>
 INLINE V thin_dot(const RowView& view, const T* values, Index row, const double* right, Index stride) {
     const auto term = [&](int64_t at) { return load<V>(right + stride * view.indices[at]) * double(values[at]); };
     V sums[4] = {};
     int64_t at = view.indptr[row], end = view.indptr[row + 1];
-    for (; at + 4 <= end; at += 4) UNROLL for (int i = 0; i < 4; ++i) sums[i] += term(at + i);
-    for (; at < end; ++at) sums[0] += term(at);
+    for (; at + 4 <= end; at += 4) UNROLL for (int i = 0; i < 4; ++i) sums[i] = sums[i] + term(at + i);
+    for (; at < end; ++at) sums[0] = sums[0] + term(at);
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
-// Gives `body` the stored values, and a vector of 1, 2 or, for any greater width, 4 lanes.
+// Gives `body` the stored values, and the longest vector of 1, 2, 4 or 8 lanes that divides the width.
 template <class Body>
 INLINE void with_thin_vector(const RowView& view, Index width, Body body) {
     const auto run = [&](const auto* values) {
         if (width == 1) body(values, double{});
         else if (width == 2) body(values, VectorOf<double, 2>::Type{});
-        else body(values, Quad<double>{});
+        else if (width % 8) body(values, Quad<double>{});
+        else body(values, Octet{});
     };
     view.single ? run(reinterpret_cast<const float*>(view.data)) : run(reinterpret_cast<const double*>(view.data));
 }
@@ -162,7 +178,7 @@ FLATTEN void add_sparse_trip(const RowView* rows, Index first, Index count, cons
     with_thin_vector(view, width, [=](const auto* values, auto zero) {
         using V = decltype(zero);
         for (Index row = first; row < first + count; ++row)
-            for (Index lane = 0; lane < width; lane += 4) {
+            for (Index lane = 0; lane < width; lane += sizeof(V) / sizeof(double)) {
                 const V image = thin_dot<V>(view, values, row, right + lane, width) + load<V>(offset + lane);
                 for (int64_t at = view.indptr[row], end = view.indptr[row + 1]; at < end; ++at) {
                     double* to = out + width * view.indices[at] + lane;
