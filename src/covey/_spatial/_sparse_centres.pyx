@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
-from covey._core._rows cimport Rows, count_from, stored_value
+from covey._core._rows cimport Rows, copy_part, count_from, stored_value
 from covey._simd._dispatch cimport Ranking, simd
 from covey._spatial._centres cimport CentreSearch, Nearest, rounded_down, rounded_up, scale_for
 
@@ -15,9 +15,9 @@ import numpy as np
 cdef double EPSILON = 2.0 ** -52
 cdef double TRUSTED = 2.0 ** -10  # a squared distance this far below the norms is redone by differences
 cdef double TIED = 1e-12  # squared distances this close, relatively, count as equal
-cdef Index COLUMNS_PER_TASK = 512
 
 cdef enum:
+    COLUMNS_PER_TASK = 256  # the most that `copy_part` takes
     CHUNK = 16  # rows scored at a time
 
 
@@ -81,7 +81,9 @@ cdef class SparseSearch(CentreSearch):
     cdef const double[:, ::1] doubles
     cdef const float[:, ::1] singles
     cdef Index width  # k, padded to whole vectors
-    cdef double* columns  # the centres transposed; null when there are too few rows to repay it
+    cdef RowView by_column  # the centres, whose columns are the rows of this view
+    cdef const double* zero
+    cdef double* columns  # a copy of that view; null when there are too few rows to repay it
     cdef double* norms  # squared, and padded with infinity
     cdef double largest_norm
     cdef double* scores  # for each worker, of a chunk of rows
@@ -93,7 +95,8 @@ cdef class SparseSearch(CentreSearch):
         self.scores = <double*>self.zeros(self.threads * CHUNK * self.width, sizeof(double))
         self.norms = <double*>self.take(self.width, sizeof(double))
         self.exact_norms = <Compensated*>self.take(self.threads * k, sizeof(Compensated))
-        if at_once * rows.width > 2 * rows.d:
+        if 2 * at_once * rows.width > rows.d:
+            self.zero = <double*>self.zeros(self.width, sizeof(double))
             self.columns = <double*>self.take(rows.d * self.width, sizeof(double))
 
     cpdef set_centres(self, centres):
@@ -115,18 +118,19 @@ cdef class SparseSearch(CentreSearch):
         for j in range(self.threads * self.k):
             self.exact_norms[j].high = -1
         if self.columns:
+            self.by_column = Rows(centres.T, False).view
             parallel(
                 transpose_task, <void*>self, ceil_div(self.rows.d, COLUMNS_PER_TASK),
                 threads_for(2 * self.k * self.rows.d),
             )
 
     cdef void transpose(self, Index start) noexcept nogil:
-        cdef Index first = 0, j, c
-        while first < self.width:
-            for j in range(start, min(start + COLUMNS_PER_TASK, self.rows.d)):
-                for c in range(first, min(first + 8, self.width)):
-                    self.columns[j * self.width + c] = self.entry(c, j) if c < self.k else 0
-            first += 8
+        cdef Index count = min(<Index>COLUMNS_PER_TASK, self.rows.d - start), width = self.width, j, c
+        cdef double* lines = self.columns + start * width
+        copy_part(&self.by_column, start, count, 0, self.k, self.zero, False, lines, width)
+        for c in range(round_up(self.k, 4), width):
+            for j in range(count):
+                lines[j * width + c] = 0
 
     cdef inline double entry(self, Index centre, Index column) noexcept nogil:
         return self.doubles[centre, column] if self.singles is None else self.singles[centre, column]
