@@ -16,5 +16,7 @@ class CentreSearch:
         weights: Floats | None = None,
         ids: Indices | None = None,
         each: Floats | None = None,
-        labelling: bool = False,
     ) -> float: ...
+    def labels_and_inertia(
+        self, weights: Floats | None = None, ids: Indices | None = None, each: Floats | None = None
+    ) -> tuple[Labels, float]: ...

@@ -24,8 +24,8 @@ cdef struct Job:
     void* search
     const Index* ids  # null for all rows
     Index count, block
-    int32_t* labels
-    bint labelling  # whether the labels are to be found, or are given
+    int32_t* found  # where to write the labels; null if they are given
+    const int32_t* labels
     const double* weights
     double* each  # optional: each row's squared distance
     double* totals  # for each task; null if nothing is to be measured
@@ -46,11 +46,11 @@ cdef void take_block(void* pointer, Index task, int worker) noexcept nogil:
             ids = job.ids + first
         else:
             count_from(first, count, room)
-        if job.labelling:
+        if job.found:
             (<CentreSearch>job.search).nearest(
                 ids, count, (<CentreSearch>job.search).everyone, (<CentreSearch>job.search).k, worker, &found
             )
-            memcpy(job.labels + first, found.labels, count * sizeof(int32_t))
+            memcpy(job.found + first, found.labels, count * sizeof(int32_t))
         if job.totals:
             (<CentreSearch>job.search).measure(ids, job.labels + first, count, worker, squares)
             for i in range(count):
@@ -98,37 +98,44 @@ cdef class CentreSearch(Arena):
 
     def labels(self, const Index[::1] ids=None):
         """Return the nearest centre of each row, or of the rows `ids`."""
-        cdef Index count = self.rows.n if ids is None else ids.shape[0]
-        result = np.empty(count, np.int32)
-        cdef int32_t[::1] out = result
-        cdef Index block = self.rows_per_task(block_for(count))
-        cdef Job job = Job(<void*>self, NULL, count, block, &out[0], True, NULL, NULL, NULL)
-        if ids is not None:
-            job.ids = &ids[0]
-        parallel(take_block, &job, ceil_div(count, block), self.threads)
-        return result
+        cdef int32_t[::1] labels = np.empty(self.rows.n if ids is None else ids.shape[0], np.int32)
+        cdef Job job = labelling_job(self, ids, labels)
+        parallel(take_block, &job, ceil_div(job.count, job.block), self.threads)
+        return labels.base
 
     def inertia(
         self, const int32_t[::1] labels, const double[::1] weights=None, const Index[::1] ids=None,
-        double[::1] each=None, bint labelling=False,
+        double[::1] each=None,
     ):
-        """Return the weighted sum of squared distances to the labelled centres, and fill `each`.
+        """Return the weighted sum of squared distances to the labelled centres, and fill `each`."""
+        cdef Index count = labels.shape[0]
+        cdef Job job = Job(<void*>self, first_of(ids), count, block_for(count), NULL, &labels[0], NULL, NULL, NULL)
+        return measured(job, weights, each, min(self.threads, threads_for(count * (self.rows.width + 4))))
 
-        With `labelling`, first overwrite the labels with the nearest centres.
-        """
-        cdef Index count = labels.shape[0], task
-        cdef Index block = self.rows_per_task(block_for(count)) if labelling else block_for(count)
-        cdef int threads = self.threads if labelling else min(self.threads, threads_for(count * (self.rows.width + 4)))
-        cdef double[::1] totals = np.empty(ceil_div(count, block))
-        cdef double total = 0
-        cdef Job job = Job(<void*>self, NULL, count, block, <int32_t*>&labels[0], labelling, NULL, NULL, &totals[0])
-        if ids is not None:
-            job.ids = &ids[0]
-        if weights is not None:
-            job.weights = &weights[0]
-        if each is not None:
-            job.each = &each[0]
-        parallel(take_block, &job, totals.shape[0], threads)
-        for task in range(totals.shape[0]):
-            total += totals[task]
-        return total
+    def labels_and_inertia(self, const double[::1] weights=None, const Index[::1] ids=None, double[::1] each=None):
+        """Do the work of both, in one pass."""
+        cdef int32_t[::1] labels = np.empty(self.rows.n if ids is None else ids.shape[0], np.int32)
+        return labels.base, measured(labelling_job(self, ids, labels), weights, each, self.threads)
+
+
+cdef inline const Index* first_of(const Index[::1] ids):
+    return &ids[0] if ids is not None else NULL
+
+
+cdef Job labelling_job(CentreSearch search, const Index[::1] ids, int32_t[::1] labels):
+    cdef Index count = labels.shape[0], block = search.rows_per_task(block_for(count))
+    return Job(<void*>search, first_of(ids), count, block, &labels[0], &labels[0], NULL, NULL, NULL)
+
+
+cdef measured(Job job, const double[::1] weights, double[::1] each, int threads):
+    """Run the job, and return its inertia."""
+    cdef double[::1] totals = np.empty(ceil_div(job.count, job.block))
+    cdef double total = 0
+    cdef Index task
+    job.totals = &totals[0]
+    job.weights = &weights[0] if weights is not None else NULL
+    job.each = &each[0] if each is not None else NULL
+    parallel(take_block, &job, totals.shape[0], threads)
+    for task in range(totals.shape[0]):
+        total += totals[task]
+    return total

@@ -29,8 +29,7 @@ def search_among(rows: Rows, centres: Floats) -> CentreSearch:
 
 
 def labels_and_inertia(rows: Rows, centres: Floats, weights: Floats | None) -> tuple[Labels, float]:
-    labels = np.empty(rows.n, np.int32)
-    return labels, search_among(rows, centres).inertia(labels, weights, labelling=True)
+    return search_among(rows, centres).labels_and_inertia(weights)
 
 
 def distances_to_centres(rows: Rows, centres: Floats, dtype: np.dtype) -> Floats:
@@ -67,9 +66,11 @@ def checked_centres(centres: Data, rows: Rows, name: str) -> Floats:
 
 def labels_and_squares(rows: Rows, centres: Floats, labels: Labels | None = None) -> tuple[Labels, Floats]:
     """Return each row's centre, the nearest unless `labels` are given, and its squared distance from that."""
-    found, squares = np.empty(rows.n, np.int32) if labels is None else labels, np.empty(rows.n)
-    search_among(rows, centres).inertia(found, each=squares, labelling=labels is None)
-    return found, squares
+    search, squares = search_among(rows, centres), np.empty(rows.n)
+    if labels is None:
+        return search.labels_and_inertia(each=squares)[0], squares
+    search.inertia(labels, each=squares)
+    return labels, squares
 
 
 def nearest_centres(rows: Rows, centres: Floats, radius: float = math.inf) -> Indices:

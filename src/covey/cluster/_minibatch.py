@@ -206,7 +206,7 @@ class MiniBatchKMeans(BaseKMeans):
 
         def inertia(centres: Floats) -> float:
             search.set_centres(centres)
-            return search.inertia(search.labels(judges), None if weights is None else weights[judges], judges)
+            return search.labels_and_inertia(None if weights is None else weights[judges], judges)[1]
 
         return min(starts, key=inertia)
 
