@@ -159,7 +159,7 @@ def interrupt_each():
     stopped = []
     for name, call in SLOW_CALLS.items():
         # Both timers need the GIL. The second ends a call that ignores the first.
-        timers = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]), threading.Timer(20, os._exit, [1])
+        timers = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]), threading.Timer(20, os._exit, [1])
         try:
             for timer in timers:
                 timer.start()

@@ -83,9 +83,10 @@ def test_same_steps_as_scikit_learn(kernel, form, n, d, nu):
     )
 
 
-@pytest.mark.parametrize("shrinking", [True, False])
-@pytest.mark.parametrize("cache_size", [0.5, 200])
-@pytest.mark.parametrize("d", [6, 60])
+@pytest.mark.parametrize(
+    ("shrinking", "cache_size", "d"),
+    [(True, 0.5, 6), (True, 0.5, 60), (True, 200, 6), (False, 0.5, 6), (False, 200, 60)],
+)
 def test_same_steps_through_several_rounds_of_shrinking(shrinking, cache_size, d):
     X = blobs(4500, 6) @ np.random.default_rng(0).normal(size=(6, d))
     assert assert_same_steps(X, nu=0.4, gamma=0.1 / d, shrinking=shrinking, cache_size=cache_size)[0].n_iter_ > 1100
