@@ -14,27 +14,13 @@ import zlib
 from functools import partial
 
 import numpy as np
-import scipy.sparse as sp
 from grid_cases import CASES, SHAPES
+from grid_data import KINDS, make_rows
 from threadpoolctl import threadpool_limits
 
 ENOUGH = 5  # times as fast
 LONGEST = 8  # seconds of covey's
 MOST_FITTED = 2000  # rows, for the calls that follow a fit
-
-
-def make_rows(n, d, form, seed):
-    """Overlapping clusters of unequal sizes and spreads, along axes of falling variance."""
-    rng = np.random.default_rng(seed)
-    groups = (12 * rng.random(n) ** 1.5).astype(int)
-    if form == "sparse":
-        columns = (rng.pareto(0.6, (n, 25)) * 20 + groups[:, None] * 37).astype(np.int64) % d
-        places = np.arange(n, dtype=np.int32).repeat(25), columns.ravel().astype(np.int32)
-        return sp.csr_array((rng.random(n * 25) / 3, places), shape=(n, d))
-    spreads = np.arange(1, d + 1) ** -0.5
-    X = rng.standard_normal((n, d)) * rng.uniform(0.2, 0.6, 12)[groups, None] + rng.standard_normal((12, d))[groups]
-    X = X * spreads @ np.linalg.qr(rng.standard_normal((d, d)))[0] / np.linalg.norm(spreads)
-    return X.astype(form, order="F" if seed % 4 == 0 else "C")
 
 
 def call_of(library, case, method, X):
@@ -94,7 +80,7 @@ def compare(case, method, X, settle=False):
     return ours, theirs
 
 
-def cells(pattern, seed):
+def cells(pattern, seed, kind):
     for n, d, sparse in SHAPES:
         inputs = {}
         for case in (case for case in CASES if case.suits(n, d, sparse)):
@@ -102,7 +88,7 @@ def cells(pattern, seed):
             for method in case.methods_at(n):
                 if re.search(pattern, label := f"{case} {method} {n}x{d} {form}"):
                     if form not in inputs:
-                        inputs[form] = make_rows(n, d, form, seed + n + d)
+                        inputs[form] = make_rows(n, d, form, seed + n + d, kind)
                     yield label, case, method, inputs[form]
 
 
@@ -110,11 +96,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the lines to run")
     parser.add_argument("--seed", type=int, default=0, help="changes the data; the next one swaps the float types")
+    parser.add_argument("--data", choices=KINDS, default="clusters", help="the kind of rows")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     for library, package in ((x, case.path.rsplit(".", 1)[0]) for x in ("covey", "sklearn") for case in CASES):
         importlib.import_module(f"{library}.{package}")
-    for label, *cell in cells(arguments.pattern, arguments.seed):
+    for label, *cell in cells(arguments.pattern, arguments.seed, arguments.data):
         ours, theirs = compare(*cell)
         if isinstance(ours, Exception) or isinstance(theirs, Exception):
             print(f"{label:90} covey: {ours!r:.60}; scikit-learn: {theirs!r:.60}", flush=True)
