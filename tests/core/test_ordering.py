@@ -37,6 +37,14 @@ def test_a_tree_gains_no_entries_and_a_lattice_few():
     assert elimination_order(sp.kronsum(line, line, "csr"))[1] < 100**3 / 4  # row by row gives 100**3
 
 
+def test_the_search_is_given_up_where_the_factor_fills():
+    line = sp.eye_array(50, k=1) + sp.eye_array(50, k=-1)
+    lattice = sp.kronsum(line, line, "csr")
+    assert elimination_order(lattice, 6 * lattice.nnz)[1] == elimination_order(lattice)[1]
+    tangle = sp.csr_array(np.random.default_rng(0).random((2500, 2500)) < 0.004)
+    assert elimination_order(tangle + tangle.T, 6 * 2 * tangle.nnz) is None
+
+
 def test_factors_that_cannot_fit_are_refused(monkeypatch):
     monkeypatch.setattr(memory, "memory_limit", lambda: 100e6)
     with pytest.raises(MemoryError, match="Factorising the graph of 12,000 rows"):

@@ -5,6 +5,7 @@ An eliminated node becomes a *clique* of its neighbours, so that the edges among
 """
 
 cimport cython
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport sort
 from libcpp.utility cimport pair
@@ -37,7 +38,7 @@ cdef class Elimination(Arena):
     cdef vector[int32_t] members
     cdef vector[Print] prints
     cdef int32_t left, least, step
-    cdef int64_t comparison
+    cdef int64_t comparison, visits
 
     def __init__(self, const int64_t[::1] starts, links):
         cdef int32_t n = starts.shape[0] - 1, count, i
@@ -108,6 +109,7 @@ cdef class Elimination(Arena):
         cdef Node* linked
         cdef Index end = member.start, at
         cdef int64_t outside = 0, total = 0, share
+        self.visits += member.count
         for at in range(member.start, member.start + member.count):
             linked = self.nodes + self.links[at]
             share = linked.degree if linked.weight < 0 else 0 if linked.mark == self.step else linked.weight
@@ -171,18 +173,21 @@ cdef class Elimination(Arena):
         return columns * (weight + (columns + 1) / 2.0)
 
 
-def elimination_order(matrix):
-    """Return an order for the rows and columns of a symmetric CSR or CSC matrix, and the entries of its factor."""
+def elimination_order(matrix, double most_visits=INFINITY):
+    """Return an order for the rows and columns of a symmetric CSR or CSC matrix, and the entries of its factor.
+
+    Return None if that takes over so many visits to links, as it does where the factor fills up.
+    """
     cdef Elimination graph = Elimination(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32))
     cdef int32_t[::1] order = np.empty(graph.left, np.int32)
     cdef int32_t row, done = 0
     cdef double entries = 0
     with nogil:
-        while graph.left:
+        while graph.left and graph.visits <= most_visits:
             while graph.firsts[graph.least] < 0:
                 graph.least += 1
             row = graph.firsts[graph.least]
             entries += graph.eliminate(row)
             while row >= 0:
                 order[done], done, row = row, done + 1, graph.nodes[row].next_row
-    return order.base, int(entries)
+    return None if graph.left else (order.base, int(entries))

@@ -5,31 +5,36 @@ import scipy.linalg
 from scipy.sparse import csc_array, eye, issparse
 from scipy.sparse.linalg import splu
 
-from covey._core.arrays import Data, Floats
+from covey._core.arrays import Data, Floats, Labels
 from covey._core.memory import require_memory
 from covey._linalg._lapack import factorise_in_place, solve_with_factor
 from covey._linalg._ordering import elimination_order
 from covey._linalg.eigen import Eigenpairs, Product, factorising, leading_eigenpairs
 
+Plan = tuple[Labels, int]  # what `elimination_order` gives for a sparse matrix
+
 _MOST_INVERTED_STEPS = 300
 
 
-def eigenpairs_near_zero(matrix: Data, k: int, *, shift: float, tol: float, known: Floats | None = None) -> Eigenpairs:
+def eigenpairs_near_zero(
+    matrix: Data, k: int, *, shift: float, tol: float, known: Floats | None = None, plan: Plan | None = None
+) -> Eigenpairs:
     """Return the `k` eigenpairs nearest to `-shift`, nearest first, by factorising. A dense matrix is overwritten."""
-    n, size, solver = matrix.shape[0], k + 2, _sparse_solver if issparse(matrix) else _dense_solver
+    n, size = matrix.shape[0], k + 2
 
     def search() -> Eigenpairs:  # SciPy frees a sparse factorisation only on the thread that made it
-        solve, most = solver(matrix, shift), _MOST_INVERTED_STEPS * size
+        solve = _sparse_solver(matrix, shift, plan) if issparse(matrix) else _dense_solver(matrix, shift)
+        most = _MOST_INVERTED_STEPS * size
         return leading_eigenpairs(solve, n, k, tol=tol, most_rows=most, size=size, known=known, by_magnitude=True)
 
     found = factorising(n, search)
     return found._replace(values=1 / found.values - shift)
 
 
-def _sparse_solver(matrix: Data, shift: float) -> Product:
+def _sparse_solver(matrix: Data, shift: float, plan: Plan | None) -> Product:
     n = matrix.shape[0]
     shifted = csc_array(matrix + shift * eye(n))
-    order, entries = elimination_order(shifted)
+    order, entries = plan or elimination_order(shifted)
     require_memory(20 * entries, f"Factorising the graph of {n:,} rows", "Use fewer rows or fewer neighbours.")
     shifted, back = shifted[:, order].T.tocsc()[:, order], np.argsort(order)
     shifted.indices, shifted.indptr = shifted.indices.astype(np.int32), shifted.indptr.astype(np.int32)

@@ -1,5 +1,7 @@
 """The eigenvectors of a graph's Laplacian that vary least along its edges."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.random import RandomState
 from scipy.sparse import csr_array, diags, issparse
@@ -10,6 +12,7 @@ from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats
 from covey._core.base import warn
 from covey._core.detached import detached
+from covey._linalg._ordering import elimination_order
 from covey._linalg.eigen import (
     Eigenpairs,
     dense_eigenpairs,
@@ -17,13 +20,15 @@ from covey._linalg.eigen import (
     leading_eigenpairs,
     with_largest_positive,
 )
-from covey._linalg.inverse import eigenpairs_near_zero
+from covey._linalg.inverse import Plan, eigenpairs_near_zero
 from covey._linalg.symmetric import mirrored_blocks
 from covey._spatial._dense_tiles import DenseTiles
 
 _SHIFT = 1e-6  # as a share of the diagonal, to make a Laplacian definite
 _DENSE_ENOUGH = 0.15  # the share of stored values from which BLAS is quicker
 _BAND = 256  # rows
+_MOST_VISITS = 6  # for each edge
+_FEWEST_STEPS = 50  # in which Lanczos is likely to settle a sparse graph
 
 
 def embed_graph(
@@ -90,19 +95,12 @@ class _Graph:
         self.size = float(np.abs(self.diagonal).max()) or 1.0
         trivial = np.sqrt(degrees / degrees.max()) if normed and degrees.any() else np.ones(self.n)
         self.trivial = trivial[None] / np.sqrt((trivial**2).sum())  # the eigenvector of zero
-        reached, self.depth = self._explore()
-        if reached < self.n:
+        if not self._is_connected():
             warn("The graph is not connected, so the embedding first tells its parts apart.", UserWarning)
 
-    def _explore(self) -> tuple[int, int]:
-        """Return how many nodes can be reached from the first, and in how many steps."""
-        depth = 0
+    def _is_connected(self) -> bool:
         if self.sparse:
-            order, before = breadth_first_order(self.weights, 0)
-            node = order[-1]
-            while (node := before[node]) >= 0:
-                depth += 1
-            return len(order), depth
+            return len(breadth_first_order(self.weights, 0, return_predecessors=False)) == self.n
         unseen, front = np.arange(1, self.n), np.zeros(1, np.intp)
         while len(unseen) and len(front):
             near = np.zeros(self.n, bool)
@@ -110,8 +108,8 @@ class _Graph:
                 near |= self.weights[front[first : first + _BAND]].any(axis=0)
                 if near[unseen].all():
                     break
-            front, unseen, depth = unseen[near[unseen]], unseen[~near[unseen]], depth + 1
-        return self.n - len(unseen), depth
+            front, unseen = unseen[near[unseen]], unseen[~near[unseen]]
+        return not len(unseen)
 
     def _times(self, block: Floats) -> Floats:
         """The dense weights times each row of the block, as columns."""
@@ -133,14 +131,21 @@ class _Graph:
         np.fill_diagonal(laplacian, self.diagonal)
         return laplacian
 
+    @cached_property
+    def _plan(self) -> Plan | None:
+        """That of a sparse factorisation, unless it is so full that even to plan it takes many Lanczos steps."""
+        stored = self.weights.nnz
+        return detached(lambda: elimination_order(self.weights, _MOST_VISITS * stored), 10 * stored)
+
     def _steps_for_a_factorisation(self, k: int) -> int:
-        """How many Lanczos steps cost as much. The fronts of a sparse one are about as wide as a level of the graph."""
+        """How many Lanczos steps cost as much, or 0 if they are too few to be worth a try."""
         if not self.sparse:
             return 12 + self.n // (10 * (k + 8))
-        front = self.n / max(self.depth, 1)
-        step = (k + 2) * (self.weights.nnz + 12 * self.n * (k + 2))
-        steps = int((4 * front**3 + 200 * front * self.n) / step)
-        return steps if steps > 4 * self.depth else 0  # it needs several steps for each level
+        if self._plan is None:
+            return 300 + self.n // 20
+        step, entries = (k + 2) * (self.weights.nnz + 12 * self.n * (k + 2)), self._plan[1]
+        steps = int(entries * (200 + 50 * k + 0.15 * entries**0.5) / step)
+        return steps if steps >= _FEWEST_STEPS else 0
 
     def _others(self, k: int, tol: float) -> Eigenpairs:
         """Find the eigenpairs after the trivial one."""
@@ -149,15 +154,15 @@ class _Graph:
             values, vectors, _ = dense_eigenpairs(lifted, self.n)
             order = self.n - 1 - np.argsort(np.abs(values[::-1]))[:k]  # of equal ones, the last first
             return Eigenpairs(values[order], vectors[order])
-        steps = 0 if self.signed else self._steps_for_a_factorisation(k)
-        if steps:
+        if not self.signed and (steps := self._steps_for_a_factorisation(k)):
             size = k + 2 + (0 if self.sparse else -(k + 2) % 8)
             found = leading_eigenpairs(
                 self._smooth, self.n, k, tol=tol, most_rows=steps * size, size=size, known=self.trivial
             )
             if found.converged:
                 return found._replace(values=self.size - found.values)
-        return eigenpairs_near_zero(self._laplacian(), k, shift=_SHIFT * self.size, tol=100 * tol, known=self.trivial)
+        shift, plan = _SHIFT * self.size, self._plan if self.sparse else None
+        return eigenpairs_near_zero(self._laplacian(), k, shift=shift, tol=100 * tol, known=self.trivial, plan=plan)
 
     def eigenvectors(self, k: int, tol: float) -> Floats:
         if k == 1:
