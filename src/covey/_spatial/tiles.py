@@ -68,13 +68,13 @@ def sizes_of(rows: Rows) -> Floats:
 
 
 def computed_once(tiles: Tiles, rows: Rows) -> Tiles:
-    """Return tiles among `rows` for a caller that holds them all. If they are wide, each pair is computed once.
-
-    Mirrored distances round differently, which would part the ties of repeated rows.
-    """
-    if rows.sparse or rows.d < 128 or rows.n > 8 * rows.d or find_copies(rows).firsts is not None:
+    """Return tiles among `rows` for a caller that holds them all. If they are wide, each pair is computed once."""
+    if rows.sparse or rows.d < 128 or rows.n > 8 * rows.d:
         return tiles
     tiles.matrix(matrix := np.empty((rows.n, rows.n)), True)
+    if (firsts := find_copies(rows).firsts) is not None:  # mirrored distances round differently, and would part ties
+        repeats = np.flatnonzero(firsts != np.arange(rows.n))
+        matrix[:, repeats] = matrix[:, firsts[repeats]]
     return TableTiles(Rows(matrix, False), rows.n)
 
 
