@@ -39,7 +39,7 @@ def merge_tree(rows: Rows, linkage: str, metric: Metric) -> Floats:
     name = without_gaps(metric, {})[0]
     if linkage == "single":
         merges = _by_spanning_tree(rows, name)
-    elif rows.n <= _MOST_FOR_ONE_CHAIN:
+    elif _suits_one_chain(rows, linkage):
         merges = merge_by_chain(_square_matrix(rows, name), linkage)
     else:
         merges = _by_many_chains(rows, linkage, name)
@@ -49,6 +49,12 @@ def merge_tree(rows: Rows, linkage: str, metric: Metric) -> Floats:
     if linkage != "single" or metric in _SORTED_IF_SINGLE:
         tree[:, 0], tree[:, 1] = np.minimum(tree[:, 0], tree[:, 1]), np.maximum(tree[:, 0], tree[:, 1])
     return tree
+
+
+def _suits_one_chain(rows: Rows, linkage: str) -> bool:
+    """Ward's search among very wide centroids costs more than the matrix, which is then little larger than the rows."""
+    wide = linkage == "ward" and rows.n <= 4 * min(rows.d, _MOST_FOR_ONE_CHAIN)
+    return wide or rows.n <= _MOST_FOR_ONE_CHAIN
 
 
 def check_metric(rows: Rows, metric: Metric) -> None:
