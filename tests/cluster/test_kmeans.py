@@ -124,6 +124,20 @@ def test_labels_are_nearest_on_awkward_data(shape, kind, unit, dtype, sparse, se
     assert_allclose(model.transform(data), np.sqrt(squared_distances(X, model.cluster_centers_)), rtol=tolerance)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("d", "k"), [(28, 2), (61, 4), (112, 5), (127, 8), (129, 12), (500, 11), (1536, 3)])
+def test_long_rows_near_the_borders_of_few_centres_by_definition(d, k, dtype):
+    rng = np.random.default_rng(d)
+    model = KMeans(k, random_state=0).fit((rng.normal(size=(k, d)) + 3).astype(dtype))
+    centres = model.cluster_centers_.astype(np.float64)
+    ends = centres[rng.integers(k, size=(2, 1003))]
+    shares = 0.5 + rng.choice([-1, 1], (1003, 1)) * 10 ** rng.uniform(-9, -1, (1003, 1))
+    aside = rng.normal(size=(1003, d)) * 10 ** rng.uniform(-1, 2, (1003, 1))
+    aside -= aside @ np.linalg.pinv(centres) @ centres  # so that it favours no centre
+    X = (shares * ends[0] + (1 - shares) * ends[1] + aside).astype(dtype)
+    assert_nearest(X, centres, model.predict(X))
+
+
 @pytest.mark.parametrize(("n", "d", "k"), SHAPES)
 def test_a_start_of_another_scale_than_the_data(n, d, k):
     X = blobs(n, d)

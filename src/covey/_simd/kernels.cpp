@@ -27,6 +27,7 @@ namespace {
 #include "screen.h"
 #include "select.h"
 
+#include "lengthwise.h"
 #include "measure.h"
 #include "quantised.h"
 

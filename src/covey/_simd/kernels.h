@@ -279,7 +279,7 @@ struct Kernels {
                        Index count, double* sums);
     double (*divide)(const double* sums, Index parts, Index part_stride, Index d, double* out);
 
-    // screen.h
+    // lengthwise.h, then screen.h
     void (*nearest)(const RowView*, const Index* ids, Index count, Frame, const Table*,
                     const int32_t* candidates, Index n_candidates, float* room,
                     int32_t* labels, float* upper, float* lower);

@@ -15,7 +15,8 @@ struct Row {
     Index stride;
     double factor;
 
-    INLINE double raw(Index j) const { return load<T>(data + j * (CONTIGUOUS ? Index(sizeof(T)) : stride)); }
+    INLINE const char* address(Index j) const { return data + j * (CONTIGUOUS ? Index(sizeof(T)) : stride); }
+    INLINE double raw(Index j) const { return load<T>(address(j)); }
 
     template <int N = 4>
     INLINE auto at(Index j) const {

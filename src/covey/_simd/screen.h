@@ -92,6 +92,15 @@ INLINE void run_heat(const float* panel, Index d, const Heat& heat, int32_t firs
     }
 }
 
+// Turns the least two values of one vector of rows into bounds on their distances.
+template <bool DIRECT>
+INLINE void write_bounds(BestTwo<Floats> two, Floats norm, ErrorModel model, float* upper, float* lower) {
+    const auto squared = [&](Floats value) { return greater(DIRECT ? value : 2 * value + norm, Floats{}); };
+    const Floats moved = 3 * ROUNDOFF * root(norm);  // by rounding to float32
+    store(upper, model.upper(squared(two.best), norm, moved));
+    store(lower, model.lower(squared(two.second), norm, moved));
+}
+
 // Writes the winner's place among the candidates, and the bounds, for one vector of rows.
 template <bool DIRECT>
 INLINE void conclude(const Standings& standings, Floats norm, ErrorModel model, int32_t n_candidates,
@@ -104,12 +113,8 @@ INLINE void conclude(const Standings& standings, Floats norm, ErrorModel model, 
     }
     const Ints line = (Ints)standings.lines.best & (LINES - 1);
     store(places, lesser(standings.heat + SEATS * line + seat, splat<Ints>(n_candidates - 1)));
-
-    const auto squared = [&](Floats value) { return greater(DIRECT ? value : 2 * value + norm, Floats{}); };
-    const Floats second = lesser(seats.second, (Floats)((Ints)standings.lines.second & -LINES));
-    const Floats moved = 3 * ROUNDOFF * root(norm);  // by rounding to float32
-    store(upper, model.upper(squared(seats.best), norm, moved));
-    store(lower, model.lower(squared(second), norm, moved));
+    seats.second = lesser(seats.second, (Floats)((Ints)standings.lines.second & -LINES));
+    write_bounds<DIRECT>(seats, norm, model, upper, lower);
 }
 
 constexpr Index STRIP = 64;  // rows that are packed together and share each heat's set-up
@@ -144,13 +149,11 @@ void nearest_to_strip(const float* panels, const float* norms, Index count, cons
         for (Index i = 0; i < count; ++i) labels[i] = candidates[labels[i]];
 }
 
-// For dense rows `ids`: an upper bound on the distance to the nearest of the ascending candidates,
-// a lower bound on that to the second nearest and, if the first is below the second, its label.
-// Outputs are written in whole vectors, and `room` holds 64 packed rows. Up to four columns, direct
-// differences cost no more than dot products, and they stay sharp farther from the origin.
-void nearest(const RowView* view, const Index* ids, Index count, Frame frame, const Table* table,
-             const int32_t* candidates, Index n_candidates, float* room, int32_t* labels,
-             float* upper, float* lower) {
+// Does the work of `nearest` with the rows across the lanes. Up to four columns, direct differences cost no more
+// than dot products, and they stay sharp farther from the origin.
+void nearest_in_panels(const RowView* view, const Index* ids, Index count, Frame frame, const Table* table,
+                       const int32_t* candidates, Index n_candidates, float* room, int32_t* labels,
+                       float* upper, float* lower) {
     auto run = nearest_to_strip<false, ONE_RUN>;
     with_columns<1, 4>(table->d, [&](auto columns) { run = nearest_to_strip<(columns.value > 0), columns.value>; });
     for (Index i = 0; i < count; i += STRIP) {

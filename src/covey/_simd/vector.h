@@ -207,6 +207,16 @@ INLINE Doubles widened(Floats v, int half) {
 #endif
 }
 
+INLINE Floats narrowed(Doubles low, Doubles high) {
+#if defined(__AVX512F__)
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high), 1);
+#elif defined(__AVX2__)
+    return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
+#else
+    return Floats{float(low[0]), float(low[1]), float(high[0]), float(high[1])};
+#endif
+}
+
 INLINE Doubles widened(Ints v, int half) {
     VectorOf<int32_t, LANES<double>>::Type part;
     UNROLL for (int i = 0; i < LANES<double>; ++i) part[i] = v[i + (half ? LANES<double> : 0)];
