@@ -95,6 +95,12 @@ def test_sparse_rows(solver, shape):
     assert_equal_to_rounding(all_about(ours, X), all_about(theirs, X), 1e-8)
 
 
+@pytest.mark.parametrize(("shape", "k"), [((1200, 2000), 5), ((1200, 2500), 5), ((2500, 1500), 42)])
+def test_a_few_axes_of_many_sparse_columns(shape, k):
+    X = documents(*shape)
+    assert_equal_to_rounding(all_about(PCA(k), X), all_about(decomposition.PCA(k), X), 1e-8)
+
+
 @pytest.mark.parametrize("d", [20, 400])
 def test_a_sparse_column_of_timestamps(d):
     X = documents(900, d).toarray()
@@ -268,7 +274,7 @@ def test_many_float32_components_for_few_rows(whiten):
     assert_allclose(model.transform(X[:1]) * units, -expected[:1], rtol=0, atol=2e-6)
 
 
-@given(SEEDS, SIZES, SIZES, st.integers(1, 13), st.sampled_from(["tall", "wide", "sparse tall", "sparse wide"]))
+@given(SEEDS, SIZES, SIZES, st.integers(1, 17), st.sampled_from(["tall", "wide", "sparse tall", "sparse wide"]))
 def test_products_with_a_gram_matrix_that_is_never_formed(seed, n, d, k, kind):
     rng = np.random.default_rng(seed)
     X = np.asarray(rng.random((n + 1, d)) * (rng.random((n + 1, d)) < 0.3), rng.choice(["f", "d"]))

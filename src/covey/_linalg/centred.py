@@ -118,9 +118,10 @@ class Centred:
         """About how many calls of `gram_times`, for a few columns, take as long as to form and solve `gram`."""
         short = min(self.n, self.d)
         if self.rows.sparse:  # in nanoseconds
-            lengths = np.diff((self._mirror if self.wide else self.rows).matrix.indptr).astype(np.float64)
+            X = self.rows.matrix
+            lengths = (np.bincount(X.indices, minlength=self.d) if self.wide else np.diff(X.indptr)).astype(np.float64)
             solving = (0.05 * short + 40) * short**2
-            return float((lengths**2).sum() / 2 + solving) / (2 * self.rows.matrix.nnz + 20 * len(lengths) + 80_000)
+            return float((lengths**2).sum() / 2 + solving) / (2 * X.nnz + 20 * len(lengths) + 80_000)
         return short / (60 if self.rows.dtype == np.float32 and not self.wide else 30)
 
 

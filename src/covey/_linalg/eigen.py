@@ -149,10 +149,12 @@ def _search(product: Product, space: Krylov, k: int, tol: float, most_steps: int
         errors[step] = math.log((residuals / (tol * np.abs(values[:k]) + (_ROUNDING * reach + 1e-300))).max() + 1e-9)
         if errors[step] <= 0 or _seems_hopeless(errors, most_steps):
             return Eigenpairs(values[:k] * space.unit, space.vectors(axes[:k]), errors[step] <= 0)
+        skip = min(_steps_to_skip(errors, space.size), step // 2 + 1)
         if space.used**2 + 12_000 > space.n * space.size:  # then looking costs as much as a step
-            skip = min(_steps_to_skip(errors, space.size), step // 2 + 1)
             until_full = (space.room - space.used) // space.size
             due = step + (until_full if skip < until_full <= skip + 2 else skip)  # a restart looks anyway
+        else:
+            due = step + skip // 2
         if full:
             space.restart(values, axes)
 

@@ -92,10 +92,9 @@ def _leading_of_gram(gram: Floats, k: int, tol: float) -> Eigenpairs:
     return dense_eigenpairs(gram, k)
 
 
-def _leading(times: Times, side: int, k: int, tol: float, most_rows: int, least: int = 4) -> Eigenpairs:
-    return leading_eigenpairs(
-        lambda block: times(block.T).T, side, k, tol=tol, most_rows=most_rows, size=least if k <= 40 else 8
-    )
+def _leading(times: Times, side: int, k: int, tol: float, most_rows: int, sparse: bool = False) -> Eigenpairs:
+    size = (min(k, 2) if sparse else 4) * (1 if k <= 40 else 2)  # a dense product reads more, so it serves more rows
+    return leading_eigenpairs(lambda block: times(block.T).T, side, k, tol=tol, most_rows=most_rows, size=size)
 
 
 def _keeps_digits(axes: Axes, data: Centred) -> bool:
@@ -168,18 +167,19 @@ def _beyond(known: Floats, block: Floats) -> Floats:
     return np.linalg.qr((block - block @ known.T @ known).T)[0].T
 
 
-def _by_products(data: Centred, k: int, of_rows: bool, most_rows: int, least: int = 4) -> Axes | None:
+def _by_products(data: Centred, k: int, of_rows: bool, most_rows: int) -> Axes | None:
     """Find the eigenpairs of the products among the rows or the columns, without forming those."""
     times, side = partial(data.gram_times, of_rows=of_rows), data.n if of_rows else data.d
-    values, vectors, converged = _leading(times, side, k, _residual_for(data), most_rows, least)
+    values, vectors, converged = _leading(times, side, k, _residual_for(data), most_rows, data.rows.sparse)
     return Axes(np.maximum(values, 0), vectors, max(data.total - values.sum(), 0)) if converged else None
 
 
 def _sparse_by_products(data: Centred, k: int) -> Axes | None:
     if data.steps_for_gram() < 15 + 1.5 * k:
         return None
-    axes = _by_products(data, k, data.wide, 4000 + 4 * min(data.n, data.d), least=min(k, 2))
-    return _from_left(data, axes) if axes and data.wide else axes
+    of_rows = data.d > 2 * data.n  # otherwise shorter vectors do not repay transposing the rows
+    axes = _by_products(data, k, of_rows, 4000 + 4 * min(data.n, data.d))
+    return _from_left(data, axes) if axes and of_rows else axes
 
 
 def _dense_by_products(data: Centred, k: int) -> Axes | None:
