@@ -98,7 +98,7 @@ def assert_as_scikit_learn(X, **options):
 
 
 @each_linkage
-@pytest.mark.parametrize(("n", "d"), [(300, 3), (700, 120), (2500, 2), (2500, 6), (1500, 50)])
+@pytest.mark.parametrize(("n", "d"), [(300, 3), (700, 120), (2500, 2), (2500, 6), (1500, 50), (1100, 280)])
 def test_same_tree_as_scikit_learn(linkage, n, d):
     assert_as_scikit_learn(blobs(n, d), linkage=linkage)
 

@@ -16,7 +16,7 @@ from covey._spatial.tiles import tiles_among
 from covey.cluster._chain import merge_by_chain
 from covey.cluster._condensed import Condensed
 from covey.cluster._hierarchy import single_linkage
-from covey.cluster._merging import NOT_FINITE, merge_all
+from covey.cluster._merging import NOT_FINITE, Clusters, merge_all
 from covey.cluster._prim import is_symmetric, prim_on_matrix
 from covey.cluster._reachability_tree import chained, edges_by_search
 from covey.cluster._ward import CentroidsInTiles, CentroidsInTree
@@ -24,6 +24,7 @@ from covey.cluster._ward import CentroidsInTiles, CentroidsInTree
 Merges = tuple[Labels, Labels, Floats]  # a row of each side, and the height
 
 _MOST_FOR_ONE_CHAIN = 1000  # rows
+_MOST_SCANNED = 0.13  # of a tree, by one search
 _WIDEST_FOR_SCIPY = 8  # columns
 _COPIES_MAY_BE_APART = ("precomputed", "russellrao", "dice", "sokalsneath", "correlation")
 _TILE_WIDTH = 512
@@ -109,6 +110,16 @@ def _origin(rows: Rows) -> Floats:
     return np.where(high - low < np.abs(low) / 2, low, 0)
 
 
+def _centroids(centres: Floats, sizes: Floats) -> Clusters:
+    """In a tree, if that prunes well enough to beat brute force."""
+    n, d = centres.shape
+    if n > 8 and d <= 32:
+        in_tree = CentroidsInTree(centres, sizes)
+        if d <= 4 or in_tree.share_scanned() < _MOST_SCANNED:
+            return in_tree
+    return CentroidsInTiles(centres, sizes)
+
+
 def _by_many_chains(rows: Rows, linkage: str, metric: str) -> Merges:
     """Equal rows merge first, and count as one heavier row."""
     everyone = np.arange(rows.n, dtype=np.int32)
@@ -116,9 +127,8 @@ def _by_many_chains(rows: Rows, linkage: str, metric: str) -> Merges:
     distinct, firsts = copies.distinct, everyone if copies.firsts is None else copies.firsts
     sizes = np.bincount(firsts)[distinct].astype(np.float64)
     if linkage == "ward":
-        suits_tree = rows.d <= 32 and len(distinct) > 2 ** (rows.d + 1)
         centres = np.ascontiguousarray(rows.matrix[distinct] - _origin(rows))
-        lefts, rights, costs = merge_all((CentroidsInTree if suits_tree else CentroidsInTiles)(centres, sizes))
+        lefts, rights, costs = merge_all(_centroids(centres, sizes))
     else:
         alternative = "Ward's and single linkage need no such matrix, and nor does any with `connectivity`."
         require_memory(4 * len(distinct) ** 2, f"The distances among {len(distinct):,} rows", alternative)

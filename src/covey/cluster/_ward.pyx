@@ -17,6 +17,7 @@ import numpy as np
 from covey._spatial._dense_tiles import DenseTiles
 
 cdef Index QUERIES_PER_TASK = 64
+cdef Index SAMPLE = 32  # searches
 cdef Index FEWEST_TO_SCREEN = 48  # columns
 cdef double SLACK = 1 + 2.0 ** -8  # twice the relative error of a float32 tile
 
@@ -135,6 +136,7 @@ cdef struct Query:
     const double* centre
     double inverse, cost
     Index point, nearest
+    Index leaves  # scanned so far
 
 
 @cython.final
@@ -187,9 +189,23 @@ cdef class CentroidsInTree(Centroids):
         cdef Query query
         for i in range(task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, self.n_wanted)):
             cluster = self.wanted[i]
-            query = Query(&self.centres[cluster, 0], 1 / self.sizes[cluster], INFINITY, self.points[cluster], 0)
-            self.outwards(&query, 0)
+            query = self.answered(cluster)
             self.costs[cluster], self.nearest[cluster] = query.cost, self.tree.tree.rows[query.nearest]
+
+    def share_scanned(self):
+        """Return the share of the tree that a search reads, from a sample of them."""
+        cdef Index leaves = 0, i
+        self.build()
+        for i in range(SAMPLE):
+            leaves += self.answered(i * self.n // SAMPLE).leaves
+        return leaves / <double>(SAMPLE * self.tree.tree.n_leaves)
+
+    cdef Query answered(self, Index cluster) noexcept nogil:
+        cdef Query query = Query(
+            &self.centres[cluster, 0], 1 / self.sizes[cluster], INFINITY, self.points[cluster], 0, 0
+        )
+        self.outwards(&query, 0)
+        return query
 
     cdef void outwards(self, Query* query, Index number) noexcept nogil:
         """Search a node that holds the query's own point, from its leaf up."""
@@ -221,6 +237,7 @@ cdef class CentroidsInTree(Centroids):
 
     cdef void scan_leaf(self, Query* query, Index leaf) noexcept nogil:
         cdef double[LEAF] squares
+        query.leaves += 1
         simd.leaf_squares(leaf_values(self.tree.leaves, self.tree.d, leaf), self.tree.d, query.centre, squares)
         if query.point // LEAF == leaf:
             squares[query.point % LEAF] = NAN
