@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from helpers import SEEDS, blobs
 from hypothesis import given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_limits
 
 from covey._core import memory
 from covey._linalg._ordering import elimination_order
@@ -43,6 +44,14 @@ def test_the_search_is_given_up_where_the_factor_fills():
     assert elimination_order(lattice, 6 * lattice.nnz)[1] == elimination_order(lattice)[1]
     tangle = sp.csr_array(np.random.default_rng(0).random((2500, 2500)) < 0.004)
     assert elimination_order(tangle + tangle.T, 6 * 2 * tangle.nnz) is None
+
+
+def test_a_full_factor_does_not_depend_on_the_threads():
+    X, found = np.random.default_rng(0).random((900, 12)), []
+    for threads in 1, 2:
+        with threadpool_limits(threads):
+            found.append(LocallyLinearEmbedding(n_neighbors=10).fit_transform(X))
+    assert np.array_equal(*found)
 
 
 def test_factors_that_cannot_fit_are_refused(monkeypatch):

@@ -54,6 +54,16 @@ def test_eigenpairs_near_zero(form, offset):
     assert_allclose(found.values, values[np.argsort(np.abs(values))[:5]], rtol=1e-8)
 
 
+@pytest.mark.parametrize("offset", [0.1, -3])
+def test_eigenpairs_near_zero_of_a_sparse_matrix_whose_factor_is_full(offset):
+    links = np.random.default_rng(0).random((400, 400)) < 0.03
+    links = (links | links.T).astype(float)
+    matrix = np.diag(links.sum(axis=1) + offset) - links
+    values = np.linalg.eigvalsh(matrix)
+    found = eigenpairs_near_zero(sp.csr_array(matrix), 5, shift=1e-6, tol=1e-10)
+    assert_allclose(found.values, values[np.argsort(np.abs(values))[:5]], rtol=1e-8)
+
+
 def assert_embeds(graph, k, normed=True):
     """Each column solves the eigenproblem of the definition, for the least eigenvalues."""
     vectors, weights = (

@@ -6,7 +6,8 @@ from scipy.sparse import csc_array, eye, issparse
 from scipy.sparse.linalg import splu
 
 from covey._core.arrays import Data, Floats, Labels
-from covey._core.memory import require_memory
+from covey._core.memory import memory_limit, require_memory
+from covey._core.threads import one_blas_thread
 from covey._linalg._lapack import factorise_in_place, solve_with_factor
 from covey._linalg._ordering import elimination_order
 from covey._linalg.eigen import Eigenpairs, Product, factorising, leading_eigenpairs
@@ -14,6 +15,7 @@ from covey._linalg.eigen import Eigenpairs, Product, factorising, leading_eigenp
 Plan = tuple[Labels, int]  # what `elimination_order` gives for a sparse matrix
 
 _MOST_INVERTED_STEPS = 300
+_FULL_ENOUGH = 1 / 3  # the share of a triangle from which a dense factor is quicker
 
 
 def eigenpairs_near_zero(
@@ -36,6 +38,9 @@ def _sparse_solver(matrix: Data, shift: float, plan: Plan | None) -> Product:
     shifted = csc_array(matrix + shift * eye(n))
     order, entries = plan or elimination_order(shifted)
     require_memory(20 * entries, f"Factorising the graph of {n:,} rows", "Use fewer rows or fewer neighbours.")
+    if entries > _FULL_ENOUGH * n * n / 2 and 8 * n * n < memory_limit() / 4:
+        with one_blas_thread:  # or the bits would depend on its threads, as those of a sparse factor do not
+            return _dense_solver(matrix.toarray(), shift)
     shifted, back = shifted[:, order].T.tocsc()[:, order], np.argsort(order)
     shifted.indices, shifted.indptr = shifted.indices.astype(np.int32), shifted.indptr.astype(np.int32)
     factors = splu(shifted, "NATURAL", diag_pivot_thresh=0.01, options={"SymmetricMode": True})

@@ -13,6 +13,7 @@ from covey._core.arrays import Data, Floats
 from covey._core.base import warn
 from covey._core.detached import detached
 from covey._linalg._ordering import elimination_order
+from covey._linalg._products import multiply
 from covey._linalg.eigen import (
     Eigenpairs,
     dense_eigenpairs,
@@ -27,7 +28,6 @@ from covey._spatial._dense_tiles import DenseTiles
 _SHIFT = 1e-6  # as a share of the diagonal, to make a Laplacian definite
 _DENSE_ENOUGH = 0.15  # the share of stored values from which BLAS is quicker
 _BAND = 256  # rows
-_MOST_VISITS = 6  # for each edge
 _FEWEST_STEPS = 50  # in which Lanczos is likely to settle a sparse graph
 
 
@@ -86,7 +86,8 @@ class _Graph:
 
     def __init__(self, weights: Data, normed: bool) -> None:
         self.weights, self.n, self.sparse = weights, weights.shape[0], issparse(weights)
-        degrees = weights.sum(axis=1) if self.sparse else self._times(np.ones((1, self.n)))[:, 0]
+        self.rows = Rows(weights, False)
+        degrees = self._times(np.ones((1, self.n)))[:, 0]
         if not np.isfinite(degrees).all() or (normed and degrees.min() < 0):
             raise ValueError("Each row's affinities must have a finite sum that is not negative.")
         self.scales = 1 / np.sqrt(np.where(degrees > 0, degrees, 1)) if normed else np.ones(self.n)
@@ -112,16 +113,16 @@ class _Graph:
         return not len(unseen)
 
     def _times(self, block: Floats) -> Floats:
-        """The dense weights times each row of the block, as columns."""
+        """The weights times each row of the block, as columns."""
+        if self.sparse:
+            return multiply(self.rows, block.T)
         out = np.empty((self.n, len(block)))
-        DenseTiles(Rows(self.weights, False), Rows(block, False), "product", len(block), False).matrix(out)
+        DenseTiles(self.rows, Rows(block, False), "product", len(block), False).matrix(out)
         return out
 
     def _smooth(self, block: Floats) -> Floats:
         """Multiply by `size` less the Laplacian, whose greatest eigenvalues are the ones wanted."""
-        scaled = block * self.scales
-        product = (self.weights @ scaled.T if self.sparse else self._times(scaled)).T
-        return product * self.scales + (self.size - self.diagonal) * block
+        return self._times(block * self.scales).T * self.scales + (self.size - self.diagonal) * block
 
     def _laplacian(self) -> Data:
         if self.sparse:
@@ -134,16 +135,17 @@ class _Graph:
     @cached_property
     def _plan(self) -> Plan | None:
         """That of a sparse factorisation, unless it is so full that even to plan it takes many Lanczos steps."""
-        stored = self.weights.nnz
-        return detached(lambda: elimination_order(self.weights, _MOST_VISITS * stored), 10 * stored)
+        most_visits = self.weights.nnz + 70 * self.n
+        return detached(lambda: elimination_order(self.weights, most_visits), most_visits)
 
     def _steps_for_a_factorisation(self, k: int) -> int:
         """How many Lanczos steps cost as much, or 0 if they are too few to be worth a try."""
         if not self.sparse:
             return 12 + self.n // (10 * (k + 8))
-        if self._plan is None:
-            return 300 + self.n // 20
-        step, entries = (k + 2) * (self.weights.nnz + 12 * self.n * (k + 2)), self._plan[1]
+        step = (k + 2) * (self.weights.nnz / 3 + 12 * self.n * (k + 2))
+        if self._plan is None:  # it costs no more than a dense one
+            return int(min(300 + self.n / 20, (self.n / 40 + 40) * self.n**2 / step))
+        entries = self._plan[1]
         steps = int(entries * (200 + 50 * k + 0.15 * entries**0.5) / step)
         return steps if steps >= _FEWEST_STEPS else 0
 
