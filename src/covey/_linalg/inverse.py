@@ -1,5 +1,7 @@
 """The eigenpairs of a symmetric matrix that lie nearest to zero, as the leading ones of its inverse."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import scipy.linalg
 from scipy.sparse import csc_array, eye, issparse
@@ -29,7 +31,8 @@ def eigenpairs_near_zero(
         most = _MOST_INVERTED_STEPS * size
         return leading_eigenpairs(solve, n, k, tol=tol, most_rows=most, size=size, known=known, by_magnitude=True)
 
-    found = factorising(n, search)
+    with one_blas_thread if issparse(matrix) else nullcontext():  # so that the bits do not depend on its threads
+        found = factorising(n, search)
     return found._replace(values=1 / found.values - shift)
 
 
@@ -39,8 +42,7 @@ def _sparse_solver(matrix: Data, shift: float, plan: Plan | None) -> Product:
     order, entries = plan or elimination_order(shifted)
     require_memory(20 * entries, f"Factorising the graph of {n:,} rows", "Use fewer rows or fewer neighbours.")
     if entries > _FULL_ENOUGH * n * n / 2 and 8 * n * n < memory_limit() / 4:
-        with one_blas_thread:  # or the bits would depend on its threads, as those of a sparse factor do not
-            return _dense_solver(matrix.toarray(), shift)
+        return _dense_solver(matrix.toarray(), shift)
     shifted, back = shifted[:, order].T.tocsc()[:, order], np.argsort(order)
     shifted.indices, shifted.indptr = shifted.indices.astype(np.int32), shifted.indptr.astype(np.int32)
     factors = splu(shifted, "NATURAL", diag_pivot_thresh=0.01, options={"SymmetricMode": True})
