@@ -21,7 +21,16 @@ settings.register_profile(
 settings.load_profile("covey")
 
 # The tests with these words in their names hold each kernel to its definition or to scikit-learn.
-QUICK = ("definition", "awkward", "float32", "same_answer", "whole_numbers", "products_", "counted_exactly")
+QUICK = (
+    "definition",
+    "awkward",
+    "float32",
+    "same_answer",
+    "same_alone",
+    "whole_numbers",
+    "products_",
+    "counted_exactly",
+)
 TOO_SLOW = ("test_large_float32_rows", "test_sketch_of_float32", "test_mixtures.py::test_same_answer")
 
 

@@ -36,7 +36,7 @@ def random_stream(seed: Seed) -> Iterator[RandomState]:
     _spare.append(stream)
 
 
-def probabilities(n: int, weights: Floats | None) -> Floats:
+def _probabilities(n: int, weights: Floats | None) -> Floats:
     return np.full(n, 1 / n) if weights is None else weights / weights.sum()
 
 
@@ -48,7 +48,7 @@ class RowSampler:
 
     @functools.cached_property
     def ends(self) -> Floats:
-        ends = probabilities(self._n, self._weights)
+        ends = _probabilities(self._n, self._weights)
         ends.cumsum(out=ends)
         return np.divide(ends, ends[-1], out=ends)
 
@@ -69,4 +69,4 @@ class RowSampler:
             if len(np.unique(rows)) == size:
                 return rows
             stream.set_state(state)
-        return stream.choice(self._n, size, replace=False, p=probabilities(self._n, self._weights))
+        return stream.choice(self._n, size, replace=False, p=_probabilities(self._n, self._weights))

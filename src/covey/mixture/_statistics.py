@@ -9,7 +9,7 @@ from numpy.random import RandomState
 
 from covey._core._rows import Rows
 from covey._core.arrays import Floats
-from covey._core.random import probabilities
+from covey._core.random import RowSampler
 from covey._linalg._gaussians import GaussianSet
 from covey._linalg._scatter import GivenScatter, centred_sums, mean_and_scatter
 from covey.cluster import kmeans_plusplus
@@ -151,8 +151,10 @@ class Sample:
         n, k, weights = self.rows.n, self.k, self.weights
         if method == "k-means++":
             ids = kmeans_plusplus(self.rows.matrix, k, sample_weight=weights, random_state=stream)[1]
+        elif weights is None:
+            ids = stream.choice(n, k, replace=False)
         else:
-            ids = stream.choice(n, k, replace=False, p=None if weights is None else probabilities(n, weights))
+            ids = RowSampler(n, weights).draw_distinct(stream, k)
         return self.rows.dense(ids), 1 if weights is None else weights[ids].min()
 
 
