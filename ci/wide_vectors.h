@@ -45,6 +45,7 @@ static inline unsigned signs(V a) {
 #undef _mm512_shuffle_ps
 #define _mm512_castps256_ps512(a) emulated::insert(emulated::F{}, a, 0)
 #define _mm512_castps512_ps256(a) emulated::extract(a, 0)
+#define _mm512_cvtpd_ps(a) __builtin_convertvector(a, __m256)
 #define _mm512_cvtps_pd emulated::widen
 #define _mm512_extractf32x8_ps emulated::extract
 #define _mm512_fmadd_pd emulated::fma
