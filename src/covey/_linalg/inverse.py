@@ -42,7 +42,7 @@ def _sparse_solver(matrix: Data, shift: float, plan: Plan | None) -> Product:
     order, entries = plan or elimination_order(shifted)
     require_memory(20 * entries, f"Factorising the graph of {n:,} rows", "Use fewer rows or fewer neighbours.")
     if entries > _FULL_ENOUGH * n * n / 2 and 8 * n * n < memory_limit() / 4:
-        return _dense_solver(matrix.toarray(), shift)
+        return _dense_solver(matrix.toarray(order="C"), shift)
     shifted, back = shifted[:, order].T.tocsc()[:, order], np.argsort(order)
     shifted.indices, shifted.indptr = shifted.indices.astype(np.int32), shifted.indptr.astype(np.int32)
     factors = splu(shifted, "NATURAL", diag_pivot_thresh=0.01, options={"SymmetricMode": True})
