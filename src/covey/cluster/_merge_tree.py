@@ -53,7 +53,7 @@ def merge_tree(rows: Rows, linkage: str, metric: Metric) -> Floats:
 
 
 def _suits_one_chain(rows: Rows, linkage: str) -> bool:
-    """Ward's search among very wide centroids costs more than the matrix, which is then little larger than the rows."""
+    """Ward's search among very wide centroids costs more than the matrix, which has at most four times the values."""
     wide = linkage == "ward" and rows.n <= 4 * min(rows.d, _MOST_FOR_ONE_CHAIN)
     return wide or rows.n <= _MOST_FOR_ONE_CHAIN
 
