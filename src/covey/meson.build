@@ -118,26 +118,57 @@ modules = {
   'svm/_smo': {},
 }
 
+cython = [meson.get_compiler('cython').cmd_array(), '-3', '--cplus', '--fast-fail']
+checks = get_option('bounds_checks') ? 'True' : 'False'
+cython_options = [
+  '-I' + meson.project_source_root() / 'src',
+  f'-Xboundscheck=@checks@,wraparound=False,initializedcheck=@checks@,cdivision=True,auto_pickle=False',
+  '--shared=covey._simd._support',
+]
+
 # Cython's support code is compiled once, not into each module, which halves the time of a build.
-support = custom_target(
-  output: '_support.cpp',
-  command: [meson.get_compiler('cython').cmd_array(), '-3', '--cplus', '--generate-shared=@OUTPUT@'],
-)
+support = custom_target(output: '_support.cpp', command: [cython, '--generate-shared=@OUTPUT@'])
 py.extension_module('_support', support, limited_api: '3.11', install: true, subdir: 'covey/_simd')
 
 fs = import('fs')
-foreach path, extras : modules
-  py.extension_module(
-    fs.name(path),
-    path + '.pyx',
-    kwargs: extras,
-    cython_args: '--shared=covey._simd._support',
-    include_directories: source_root,
-    limited_api: '3.11',
-    install: true,
-    subdir: 'covey' / fs.parent(path),
+packages = {}
+foreach path, _ : modules
+  packages += {fs.parent(path): packages.get(fs.parent(path), []) + path}
+endforeach
+
+# Cython takes longer to start than to translate a module, so one run serves a whole package.
+# Its modules may cimport from each other, and from the private packages before it.
+common_declarations = ['_core/_builtins.pxd', '_spatial/_union.pxd']
+foreach package, paths : packages
+  inputs = []
+  outputs = []
+  declarations = common_declarations
+  foreach path : paths
+    inputs += path + '.pyx'
+    outputs += fs.name(path) + '.cpp'
+    declarations += fs.is_file(path + '.pxd') ? path + '.pxd' : []
+  endforeach
+  if package.startswith('_')
+    common_declarations = declarations
+  endif
+  translated = custom_target(
+    input: inputs,
+    output: outputs,
+    depend_files: declarations,
+    command: [cython, cython_options, '@INPUT@', '-o', '@OUTDIR@'],
   )
-  py.install_sources(path + '.pyi', subdir: 'covey', preserve_path: true)
+  foreach i : range(paths.length())
+    py.extension_module(
+      fs.name(paths[i]),
+      translated[i],
+      kwargs: modules[paths[i]],
+      include_directories: source_root,
+      limited_api: '3.11',
+      install: true,
+      subdir: 'covey' / package,
+    )
+    py.install_sources(paths[i] + '.pyi', subdir: 'covey', preserve_path: true)
+  endforeach
 endforeach
 
 py.install_sources(
