@@ -27,27 +27,26 @@ INLINE void triangle_step(const double* panel, Index d, const double* mean, cons
     finish(first, sums);
 }
 
-// Calls `body(product)`, where `product(panel, mean, factor, finish)` hands a few columns of the
-// whitened panel at a time to `finish(first column, sums)`. The short step comes first, where it is cheap.
-template <bool HALF = false, class Body>
-INLINE void with_triangle(Index d, bool transposed, Body body) {
-    const auto by_layout = [&](auto layout) {
-        with_size<6>((d - 1) % 6 + 1, [&](auto size) {
-            body([d](const double* panel, const double* mean, const double* factor, auto finish) {
-                constexpr int M = decltype(size)::value, TRANSPOSED = decltype(layout)::value;
-                triangle_step<M, TRANSPOSED, HALF>(panel, d, mean, factor, 0, finish);
-                for (Index j = M; j < d; j += 6) triangle_step<6, TRANSPOSED, HALF>(panel, d, mean, factor, j, finish);
-            });
-        });
-    };
-    transposed ? by_layout(Constant<true>{}) : by_layout(Constant<false>{});
-}
-
-// Calls `step(first column, size)` for the same steps as `with_triangle` takes.
+// Calls `step(first column, size)` for a few columns at a time. The short step comes first, where it is cheap.
 template <class Step>
 INLINE void in_triangle_steps(Index d, Step step) {
     with_size<6>((d - 1) % 6 + 1, [&](auto size) { step(0, size); });
     for (Index j = (d - 1) % 6 + 1; j < d; j += 6) step(j, Constant<6>{});
+}
+
+// Calls `body(product)`, where `product(panel, mean, factor, finish)` hands each of those steps of the
+// whitened panel to `finish(first column, sums)`.
+template <bool HALF = false, class Body>
+INLINE void with_triangle(Index d, bool transposed, Body body) {
+    const auto by_layout = [&](auto layout) {
+        body([d](const double* panel, const double* mean, const double* factor, auto finish) {
+            in_triangle_steps(d, [&](Index first, auto size) {
+                constexpr int M = decltype(size)::value, TRANSPOSED = decltype(layout)::value;
+                triangle_step<M, TRANSPOSED, HALF>(panel, d, mean, factor, first, finish);
+            });
+        });
+    };
+    transposed ? by_layout(Constant<true>{}) : by_layout(Constant<false>{});
 }
 
 // Whether the factor overflows the core's own cache, and there are panels enough to share its reading.
@@ -55,7 +54,7 @@ INLINE bool suits_groups(Index d, Index count, bool transposed) {
     return d > 256 && count > PANEL<double> && !transposed;
 }
 
-// Takes each of those steps for a group of panels in turn. `finish` also gets the panel's first row.
+// Takes each step for a group of panels in turn. `finish` also gets the panel's first row.
 template <class Finish>
 INLINE void triangle_by_groups(const double* panels, Index count, Index d, const double* mean, const double* factor,
                                Finish finish) {
