@@ -9,6 +9,7 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import pytest
 import scipy.sparse as sp
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -130,6 +131,11 @@ def peak_bytes(call):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def if_thorough(*values):
+    """Parameters that are tested only with --thorough."""
+    return pytest.param(*values, marks=pytest.mark.thorough)
 
 
 def in_new_process(function, *args, **environment):

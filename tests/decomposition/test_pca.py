@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import SEEDS, assert_equal_to_rounding, assert_identical, awkward_data, blobs, documents, peak_bytes
+from helpers import (
+    SEEDS,
+    assert_equal_to_rounding,
+    assert_identical,
+    awkward_data,
+    blobs,
+    documents,
+    if_thorough,
+    peak_bytes,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -23,6 +32,8 @@ from covey.decomposition import PCA
 SOLVERS = ["auto", "full", "covariance_eigh", "arpack", "randomized"]
 ATTRIBUTES = ["components_", "mean_", "explained_variance_", "explained_variance_ratio_", "singular_values_"]
 ATTRIBUTES += ["noise_variance_", "n_components_", "n_samples_"]
+SMALL_SHAPES = [(40, 7), (3000, 33), (30, 70), (520, 300)]
+LARGE_SHAPES = [(2500, 230), (260, 900), (800, 600)]
 
 
 def tilted(n, d, seed=0, decay=0.9):
@@ -49,8 +60,12 @@ def test_iris():
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize("shape", [(40, 7), (3000, 33), (2500, 230), (520, 300), (30, 70), (260, 900), (800, 600)])
-@pytest.mark.parametrize("whiten", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "whiten"),
+    [(shape, False) for shape in SMALL_SHAPES + LARGE_SHAPES]
+    + [(shape, True) for shape in SMALL_SHAPES]
+    + [if_thorough(shape, True) for shape in LARGE_SHAPES],
+)
 def test_each_solver_gives_scikit_learns_numbers(solver, shape, whiten):
     X, options = tilted(*shape), {"svd_solver": solver, "whiten": whiten, "random_state": 3}
     assert_equal_to_rounding(all_about(PCA(5, **options), X), all_about(decomposition.PCA(5, **options), X), 1e-9)
@@ -135,6 +150,19 @@ def test_columns_far_from_zero(solver, dtype, offset, shape):
 def test_columns_in_very_unequal_units_are_whitened(solver):
     X = tilted(600, 30, decay=0.97) * np.random.default_rng(0).permutation(np.logspace(-5, 5, 30))
     assert_allclose(np.cov(PCA(whiten=True, svd_solver=solver).fit_transform(X).T), np.eye(30), atol=1e-6)
+
+
+@pytest.mark.parametrize("gap", [0, 1e-7, 1e-4])
+@pytest.mark.parametrize("shape", [(12, 20), (90, 400)])
+def test_wide_rows_of_which_some_nearly_repeat(shape, gap):
+    X, some = tilted(*shape), shape[0] // 4
+    X[:some] = X[-some:] + gap * tilted(some, shape[1], seed=1, decay=0.8)
+    model, (variances, axes) = PCA().fit(X), by_definition(X)
+    assert_allclose(model.explained_variance_**0.5, variances**0.5, rtol=1e-9, atol=1e-14)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(len(X)), rtol=0, atol=1e-9)
+    rank = len(X) - 1 - some * (gap == 0)
+    assert_allclose(np.abs(model.components_ @ axes.T).diagonal()[:rank], 1, rtol=1e-8)
+    assert_allclose(model.inverse_transform(model.transform(X)), X, rtol=0, atol=1e-9)
 
 
 def test_the_full_solver_keeps_tiny_variances_of_dependent_columns():
@@ -285,6 +313,17 @@ def test_products_with_a_gram_matrix_that_is_never_formed(seed, n, d, k, kind):
     assert_allclose(data.gram_times(right, of_rows="wide" in kind), gram @ right, rtol=0, atol=1e-11)
 
 
+@pytest.mark.parametrize("dtype", ["f", "d"])
+@pytest.mark.parametrize("k", [1, 2])
+@given(SEEDS, st.integers(2, 450), st.integers(1, 40), st.sampled_from([1, 2, -1]))
+def test_thin_products_with_a_gram_matrix_far_from_zero(dtype, k, seed, n, d, step):
+    rng = np.random.default_rng(seed)
+    X, right = (rng.random((2 * n, d + 3)) + 1e4).astype(dtype)[::step, 1:-2], rng.normal(size=(d, k))
+    data = Centred(check_rows(X))
+    centred = X - data.mean
+    assert_allclose(data.gram_times(right, of_rows=False), centred.T @ (centred @ right), rtol=0, atol=1e-11)
+
+
 @pytest.mark.parametrize("of_rows", [False, True])
 def test_products_of_many_sparse_rows_are_shared_among_tasks(of_rows):
     X = documents(30_000, 400)
@@ -294,11 +333,13 @@ def test_products_of_many_sparse_rows_are_shared_among_tasks(of_rows):
     assert_equal_to_rounding([Centred(check_rows(X)).gram_times(right, of_rows)], [expected], 1e-11)
 
 
-@pytest.mark.parametrize("shape", [(900, 800), (850, 1400)])
+@pytest.mark.parametrize(
+    ("shape", "order"), [((500, 420), "C"), ((430, 700), "C"), ((800, 730), "F"), if_thorough((850, 1400), "F")]
+)
 @pytest.mark.parametrize(("dtype", "decay"), [("d", 0.3), ("f", 0.5), ("d", 0.9999)])
-def test_few_axes_of_many_columns(shape, dtype, decay):
+def test_few_axes_of_many_columns(shape, order, dtype, decay):
     """They are found without a Gram matrix, unless the variances are too even."""
-    X = (tilted(*shape, decay=decay) + 1e3).astype(dtype)
+    X = (tilted(*shape, decay=decay) + 1e3).astype(dtype, order)
     model, (variances, axes) = PCA(2, svd_solver="arpack").fit(X), by_definition(X)
     tolerance = 1e-6 if dtype == "f" else 1e-9
     assert_allclose(model.explained_variance_, variances[:2], rtol=tolerance)

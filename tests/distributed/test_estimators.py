@@ -196,7 +196,7 @@ def test_too_few_distinct_rows():
 
 @pytest.mark.parametrize("solver", ["auto", "full", "arpack"])
 @pytest.mark.parametrize(
-    "rows", [np.round(X * 64) / 64 + 1.7e9, X * [1, 1e-7, 1e5, 1], blobs(30, 120), blobs(900, 130)]
+    "rows", [np.round(X * 64) / 64 + 1.7e9, X * [1, 1e-7, 1e5, 1], blobs(30, 120), blobs(900, 230)]
 )
 def test_pca_keeps_its_digits(rows, solver):
     model = PCA(3, svd_solver=solver, random_state=0)

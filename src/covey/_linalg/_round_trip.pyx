@@ -28,6 +28,14 @@ cdef class RoundTrip(Arena):
     cdef double[:, :, ::1] sums  # for each task: its part of the result, transposed
     cdef double* rooms  # for each worker: some rows, their products with `right`, and those in float32
 
+    cdef void run_in_place(self, Index task) noexcept nogil:
+        """Here `right` is transposed, as the sums are."""
+        cdef Index row = task * self.per_task
+        simd.add_thin_trip(
+            &self.view, row, min(self.per_task, self.view.n - row), &self.origin[0], <const double*>self.right, self.k,
+            self.stride, &self.sums[task, 0, 0],
+        )
+
     cdef void run(self, Index task, int worker) noexcept nogil:
         cdef Index row = task * self.per_task, last = min(row + self.per_task, self.view.n), d = self.view.d, count
         cdef Index width = self.width, stride = self.stride, height, i
@@ -56,21 +64,35 @@ cdef void trip_task(void* trip, Index task, int worker) noexcept nogil:
     (<RoundTrip>trip).run(task, worker)
 
 
+cdef void thin_trip_task(void* job, Index task, int worker) noexcept nogil:
+    (<RoundTrip>job).run_in_place(task)
+
+
+def is_read_in_place(Rows rows):
+    """Whether `scatter_times` needs no copy of these rows for one or two columns, and so takes under half the time."""
+    return not rows.sparse and rows.factors is None and rows.view.column_stride == rows.dtype.itemsize
+
+
 def scatter_times(Rows rows, origin, right, bint single=False):
     """Return `(rows - origin).T @ (rows - origin) @ right`. With `single`, its short sums are in float32."""
     cdef RoundTrip trip = RoundTrip()
     trip.view, trip.origin, trip.k, trip.single = rows.view, origin, right.shape[1], single
     cdef Index lanes = (simd.panel32 if single else simd.panel64) // 2
     trip.width, trip.stride = round_up(trip.k, lanes), record_width(round_up(rows.d, lanes))
-    trip.per_task = round_up(max(ceil_div(rows.n, MOST_TASKS), 48 * trip.k), 2 * HEIGHT)
+    trip.per_task = round_up(max(ceil_div(rows.n, MOST_TASKS), 48 * max(trip.k, 4)), 2 * HEIGHT)
     trip.at_once = HEIGHT * (1 + (rows.view.row_stride < rows.view.column_stride))
     cdef Index tasks = ceil_div(rows.n, trip.per_task)
     cdef int threads = threads_for(rows.n * rows.d * (1 + trip.k / 4.0))
-    cdef Rows padded = Rows(np.zeros((rows.d, trip.width), np.float32 if single else np.float64), False)
-    padded.matrix[:, :trip.k] = right
+    cdef bint thin = trip.k <= 2 and not single and is_read_in_place(rows)
+    shape = (trip.k, trip.stride) if thin else (rows.d, trip.width)
+    cdef Rows padded = Rows(np.zeros(shape, np.float32 if single else np.float64), False)
+    (padded.matrix.T if thin else padded.matrix)[:rows.d, :trip.k] = right
     trip.right, trip.sums = padded.view.data, np.zeros((tasks, trip.k, trip.stride))
-    trip.rooms = <double*>trip.zeros(threads * 2 * HEIGHT * (trip.stride + trip.width), sizeof(double))
-    parallel(trip_task, <void*>trip, tasks, threads)
+    if thin:
+        parallel(thin_trip_task, <void*>trip, tasks, threads)
+    else:
+        trip.rooms = <double*>trip.zeros(threads * 2 * HEIGHT * (trip.stride + trip.width), sizeof(double))
+        parallel(trip_task, <void*>trip, tasks, threads)
     return trip.sums.base.sum(axis=0)[:, :rows.d].T
 
 

@@ -14,7 +14,7 @@ from covey._core.validation import check_rows, check_squares
 from covey._linalg._gram import centred_products
 from covey._linalg._moments import column_moments
 from covey._linalg._products import multiply
-from covey._linalg._round_trip import scatter_times, sparse_scatter_times
+from covey._linalg._round_trip import is_read_in_place, scatter_times, sparse_scatter_times
 from covey._linalg._scatter import mean_and_scatter
 from covey._linalg._sparse_gram import sparse_products
 from covey._linalg.eigen import factorising
@@ -61,6 +61,11 @@ class Centred:
     def total(self) -> float:
         """The sum of all the squares."""
         return self._known_moments()[1]
+
+    @property
+    def spreads(self) -> Floats:
+        """The sum of the squares in each column of dense rows."""
+        return mean_and_scatter(self.rows, None, "squares")[2]
 
     def gram(self, of_rows: bool, single: bool = False) -> Floats:
         """Return the products among the columns, or `of_rows`. With `single`, their short sums are in float32."""
@@ -114,14 +119,21 @@ class Centred:
             return _less_means(sparse_scatter_times(self._mirror, _less_means(right), np.zeros(right.shape[1])))
         return sparse_scatter_times(self.rows, right, -(self._rest @ right))
 
+    @property
+    def block_size(self) -> int:
+        """How many columns `gram_times` takes in little more time than one."""
+        return 2 if self.rows.sparse or is_read_in_place(self.rows) else 4
+
     def steps_for_gram(self) -> float:
-        """About how many calls of `gram_times`, for a few columns, take as long as to form and solve `gram`."""
+        """About how many calls of `gram_times`, for a block, take as long as to form and solve `gram`."""
         short = min(self.n, self.d)
         if self.rows.sparse:  # in nanoseconds
             X = self.rows.matrix
             lengths = (np.bincount(X.indices, minlength=self.d) if self.wide else np.diff(X.indptr)).astype(np.float64)
             solving = (0.05 * short + 40) * short**2
             return float((lengths**2).sum() / 2 + solving) / (2 * X.nnz + 20 * len(lengths) + 80_000)
+        if is_read_in_place(self.rows):
+            return short / 16
         return short / (60 if self.rows.dtype == np.float32 and not self.wide else 30)
 
 

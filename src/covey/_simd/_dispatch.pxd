@@ -275,6 +275,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         void square_rows(const RowView*, Index, Index, double*, Index) const
         void add_dots(const Dots*, bool) const
         void add_band_product(const double*, Index, Index, const double*, double*) const
+        void add_thin_trip(const RowView*, Index, Index, const double*, const double*, Index, Index, double*) const
         void thin_sparse_dots(const RowView*, Index, Index, const double*, Index, double*) const
         void add_sparse_trip(const RowView*, Index, Index, const double*, Index, const double*, double*) const
 

@@ -64,7 +64,7 @@ extern const Kernels COVEY_TABLE = {
     least_ratio,
     leaf_squares, ball_sums,
     add_product, add_whole_product, pack_whole_columns, tiny_product, pack_columns, square_rows,
-    add_dots, add_band_product, thin_sparse_dots, add_sparse_trip,
+    add_dots, add_band_product, add_thin_trip, thin_sparse_dots, add_sparse_trip,
     attract, repel, advance, all_forces,
     relax,
 };

@@ -366,6 +366,8 @@ struct Kernels {
     void (*square_rows)(const RowView*, Index first, Index count, double* out, Index stride);
     void (*add_dots)(const Dots*, bool single);
     void (*add_band_product)(const double* band, Index stride, Index width, const double* vector, double* out);
+    void (*add_thin_trip)(const RowView*, Index first, Index count, const double* origin, const double* right, Index k,
+                          Index stride, double* out);
     void (*thin_sparse_dots)(const RowView*, Index first, Index count, const double* right, Index width, double* out);
     void (*add_sparse_trip)(const RowView*, Index first, Index count, const double* right, Index width,
                             const double* offset, double* out);

@@ -119,6 +119,52 @@ FLATTEN void add_band_product(const double* band, Index stride, Index width, con
     }
 }
 
+// For up to four rows. Their second reading comes from the cache.
+template <int K, class T>
+INLINE void add_trip_of_four(const T* start, Index count, Index row_stride, Index d, const double* origin,
+                             const double* right, Index stride, double* out) {
+    constexpr int N = LANES<double>;
+    const Index whole = d - d % N;
+    const T* rows[4];
+    UNROLL for (int m = 0; m < 4; ++m) rows[m] = start + lesser<Index>(m, count - 1) * row_stride;
+    const auto gaps = [&](int m, Index j) { return load_widened<N>(rows[m] + j) - load<Doubles>(origin + j); };
+    Doubles dots[K][4] = {};
+    for (Index j = 0; j < whole; j += N)
+        UNROLL for (int m = 0; m < 4; ++m)
+            UNROLL for (int c = 0; c < K; ++c)
+                dots[c][m] = mul_add(gaps(m, j), load<Doubles>(right + c * stride + j), dots[c][m]);
+    double images[K][4] = {};
+    UNROLL for (int c = 0; c < K; ++c)
+        UNROLL for (int m = 0; m < 4; ++m) {
+            if (m >= count) continue;
+            images[c][m] = sum_lanes(dots[c][m]);
+            for (Index j = whole; j < d; ++j) images[c][m] += (rows[m][j] - origin[j]) * right[c * stride + j];
+            for (Index j = whole; j < d; ++j) out[c * stride + j] += (rows[m][j] - origin[j]) * images[c][m];
+        }
+    for (Index j = 0; j < whole; j += N) {
+        Doubles sums[K];
+        UNROLL for (int c = 0; c < K; ++c) sums[c] = load<Doubles>(out + c * stride + j);
+        UNROLL for (int m = 0; m < 4; ++m)
+            UNROLL for (int c = 0; c < K; ++c) sums[c] = mul_add(gaps(m, j), splat<Doubles>(images[c][m]), sums[c]);
+        UNROLL for (int c = 0; c < K; ++c) store(out + c * stride + j, sums[c]);
+    }
+}
+
+// Adds right @ (rows - origin).T @ (rows - origin) to `out`, for contiguous rows that have no factors.
+// `right` and `out` have one or two rows, `stride` apart.
+FLATTEN void add_thin_trip(const RowView* view, Index first, Index count, const double* origin, const double* right,
+                           Index k, Index stride, double* out) {
+    const auto run = [=](const auto* rows) {
+        const Index down = view->row_stride / Index(sizeof *rows);
+        with_size<2>(k, [&](auto size) {
+            for (Index i = 0; i < count; i += 4)
+                add_trip_of_four<size.value>(rows + (first + i) * down, count - i, down, view->d, origin, right, stride,
+                                             out);
+        });
+    };
+    view->single ? run(reinterpret_cast<const float*>(view->data)) : run(reinterpret_cast<const double*>(view->data));
+}
+
 // Eight lanes. Where no register holds them, GCC would keep a vector of that size in memory.
 struct Octet {
     Quad<double> low, high;

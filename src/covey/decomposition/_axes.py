@@ -27,6 +27,7 @@ Count = int | Callable[[Floats], int]  # of the axes to keep, or a function of a
 
 _WIDEST_SPAN = 1e7  # of the eigenvalues of products, beyond which the least has under nine digits
 _WIDEST_SINGLE_SPAN = 1e3
+_PATIENCE = 1.5  # above 1, since giving up a search also loses its steps so far
 _WORTH_SINGLE = 2e7  # multiplications
 _SINGLE_ERROR = 2.2e-7  # the typical share that a float32 sum of 256 terms is off
 
@@ -50,9 +51,11 @@ def exact_axes(data: Centred, count: Count, *, by_squares: bool) -> Axes:
     gram = data.gram(of_rows=wide)
     axes = _of_gram(gram, count, rank=data.n - 1, tol=_residual_for(data))
     if not _keeps_digits(axes, data):
+        if not data.rows.sparse and wide and _has_few_faint(data, axes):
+            return _faint_apart(data, axes, count)
         if not data.rows.sparse and (wide or not by_squares):
             return _of_root(data.triangle(), count)
-        if not wide and _has_unequal_units(gram):
+        if not wide and _are_unequal_units(gram.diagonal()):
             return _of_root(root_of(gram), count)
     return _from_left(data, axes) if wide else axes
 
@@ -92,8 +95,8 @@ def _leading_of_gram(gram: Floats, k: int, tol: float) -> Eigenpairs:
     return dense_eigenpairs(gram, k)
 
 
-def _leading(times: Times, side: int, k: int, tol: float, most_rows: int, sparse: bool = False) -> Eigenpairs:
-    size = (min(k, 2) if sparse else 4) * (1 if k <= 40 else 2)  # a dense product reads more, so it serves more rows
+def _leading(times: Times, side: int, k: int, tol: float, most_rows: int, block_size: int = 4) -> Eigenpairs:
+    size = 1 if k == 1 and block_size == 2 else block_size * (1 if k <= 40 else 2)
     return leading_eigenpairs(lambda block: times(block.T).T, side, k, tol=tol, most_rows=most_rows, size=size)
 
 
@@ -124,12 +127,11 @@ def _in_single(data: Centred, count: Count) -> Axes | None:
         return None
     axes = _of_gram(gram, count, rank=data.n - 1, tol=1e-7)
     errors = _SINGLE_ERROR * math.sqrt(256 / terms) * np.einsum("ij,ij,j->i", axes.vectors, axes.vectors, spreads)
-    small = (errors <= 1e-4 * axes.squares + 1e-16 * spreads.max()).all() and not _has_unequal_units(gram)
+    small = (errors <= 1e-4 * axes.squares + 1e-16 * spreads.max()).all() and not _are_unequal_units(spreads)
     return axes if small and not 0 < axes.rest < 1e-4 * spreads.sum() else None
 
 
-def _has_unequal_units(gram: Floats) -> bool:
-    spreads = gram.diagonal()
+def _are_unequal_units(spreads: Floats) -> bool:
     return bool(spreads.max() > 100 * _WIDEST_SPAN * spreads[spreads > 0].min(initial=math.inf))
 
 
@@ -155,6 +157,26 @@ def _from_left(data: Centred, left: Axes) -> Axes:
     return left._replace(vectors=completed(vectors, rank))
 
 
+def _count_firm(axes: Axes) -> int:
+    return int((axes.squares * _WIDEST_SPAN > axes.squares[0]).sum())
+
+
+def _has_few_faint(data: Centred, left: Axes) -> bool:
+    all_found = len(left.squares) == data.n < 2 * _count_firm(left)
+    return all_found and not _are_unequal_units(data.spreads)
+
+
+def _faint_apart(data: Centred, left: Axes, count: Count) -> Axes:
+    """Turn all the eigenvectors among the rows into axes, and find again those that squaring left few digits."""
+    firm, vectors = _count_firm(left), data.transposed_times(left.vectors.T).T
+    known, faint = vectors[:firm], vectors[firm:]
+    known /= np.sqrt(left.squares[:firm, None])
+    rest = _of_root(factorising(data.n, lambda: _less_along(known, _less_along(known, faint))), len(faint))
+    faint[:] = factorising(data.n, lambda: _beyond(known, _beyond(known, rest.vectors)))
+    squares = np.concatenate([left.squares[:firm], rest.squares])
+    return _cut(squares, vectors, _kept(count, squares))
+
+
 def completed(vectors: Floats, rank: int) -> Floats:
     """Fill the rows after the first `rank`, which are orthonormal, so that all are."""
     if rank < len(vectors):
@@ -164,13 +186,17 @@ def completed(vectors: Floats, rank: int) -> Floats:
 
 
 def _beyond(known: Floats, block: Floats) -> Floats:
-    return np.linalg.qr((block - block @ known.T @ known).T)[0].T
+    return np.linalg.qr(_less_along(known, block).T)[0].T
+
+
+def _less_along(known: Floats, block: Floats) -> Floats:
+    return block - block @ known.T @ known
 
 
 def _by_products(data: Centred, k: int, of_rows: bool, most_rows: int) -> Axes | None:
     """Find the eigenpairs of the products among the rows or the columns, without forming those."""
     times, side = partial(data.gram_times, of_rows=of_rows), data.n if of_rows else data.d
-    values, vectors, converged = _leading(times, side, k, _residual_for(data), most_rows, data.rows.sparse)
+    values, vectors, converged = _leading(times, side, k, _residual_for(data), most_rows, data.block_size)
     return Axes(np.maximum(values, 0), vectors, max(data.total - values.sum(), 0)) if converged else None
 
 
@@ -184,9 +210,10 @@ def _sparse_by_products(data: Centred, k: int) -> Axes | None:
 
 def _dense_by_products(data: Centred, k: int) -> Axes | None:
     """It is given up once it seems to cost more than forming the products."""
-    if (steps := int(data.steps_for_gram())) < 10 + k:
+    if (rows := data.block_size * data.steps_for_gram()) < 4 * (10 + k):
         return None
-    axes = _by_products(data, k, False, 4 * steps)
+    saving = 1 - min(data.n, data.d) / max(data.n, data.d) / 2  # of a step's time, once they are formed
+    axes = _by_products(data, k, False, int(_PATIENCE * rows / saving))
     return axes if axes and _keeps_digits(axes, data) else None
 
 

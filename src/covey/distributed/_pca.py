@@ -82,6 +82,10 @@ class _SpreadCentred(Centred):
     def gram_times(self, right: Floats, of_rows: bool, single: bool = False) -> Floats:
         return self.transposed_times(self.times(right))
 
+    @property
+    def block_size(self) -> int:
+        return self.d
+
     def steps_for_gram(self) -> float:
         return 0
 
