@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import nullcontext
 
@@ -36,7 +37,7 @@ TOO_SLOW = ("test_large_float32_rows", "test_sketch_of_float32", "test_mixtures.
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="only the kernels' tests and saved models, for emulators")
-    parser.addoption("--thorough", action="store_true", help="a thousand fits for leaks, and more awkward data")
+    parser.addoption("--thorough", action="store_true", help="also the slow variants, and more awkward data")
 
 
 def is_quick(item):
@@ -48,6 +49,9 @@ def is_quick(item):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
         items[:] = filter(is_quick, items)
+    if not config.getoption("thorough"):
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
+    gc.freeze()  # or the collector would keep searching the tests and all that they import
 
 
 @pytest.fixture(scope="module", autouse=True)

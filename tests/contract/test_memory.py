@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import assert_identical, blobs, peak_bytes
+from helpers import assert_identical, blobs, if_thorough, peak_bytes
 from listed import MOST_ROWS, NAMES, answer, fitted_attributes, having
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
@@ -40,7 +40,7 @@ def test_a_search_reads_a_wide_memory_map_where_it_lies(estimator, rank, tmp_pat
 
 
 @pytest.mark.parametrize("estimator", having("n_clusters", "score").values())
-@pytest.mark.parametrize(("d", "order"), [(40, "C"), (40, "F"), (260, "C")])
+@pytest.mark.parametrize(("d", "order"), [if_thorough(40, "C"), (40, "F"), (260, "C")])
 def test_a_read_only_memory_map_is_not_copied(estimator, d, order, tmp_path):
     X = blobs(4_000_000 // d, d)
     np.save(tmp_path / "X.npy", np.asarray(X, order=order))

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import assert_equal_to_rounding, assert_identical, blobs, documents, in_new_process
+from helpers import assert_equal_to_rounding, assert_identical, blobs, documents, if_thorough, in_new_process
 from listed import (
     ESTIMATORS,
     EVERY_ESTIMATOR,
@@ -46,17 +46,17 @@ UNFUSED = ("KMeans", "MiniBatchKMeans", "DBSCAN", "HDBSCAN", "LocalOutlierFactor
 
 @functools.cache
 def usual_answer(name, shape):
-    with threadpool_limits(2, user_api="openmp"):
+    with threadpool_limits(1, user_api="openmp"):
         return answer(name, DATA[shape])
 
 
 @pytest.mark.parametrize(("name", "shape"), CASES)
-def test_thread_count_changes_no_bit(name, shape):
-    for threads in 1, 7:
-        with threadpool_limits(threads, user_api="openmp"):
-            assert thread_limit() == threads
-            found = answer(name, DATA[shape])
-        assert_identical(found, usual_answer(name, shape))
+@pytest.mark.parametrize("threads", [7, if_thorough(2)])
+def test_thread_count_changes_no_bit(name, shape, threads):
+    with threadpool_limits(threads, user_api="openmp"):
+        assert thread_limit() == threads
+        found = answer(name, DATA[shape])
+    assert_identical(found, usual_answer(name, shape))
 
 
 def everything():
@@ -78,11 +78,7 @@ def test_instruction_sets_agree(instruction_set):
 
 def test_an_unknown_instruction_set_is_refused():
     with pytest.raises(AssertionError, match="COVEY_SIMD is 'mmx'"):
-        in_new_process(everything, COVEY_SIMD="mmx")
-
-
-def current_limit():
-    return thread_limit()
+        in_new_process(active, COVEY_SIMD="mmx")
 
 
 def threads_used(name, n_jobs):
@@ -102,8 +98,9 @@ def test_n_jobs_caps_the_threads():
     assert in_new_process(threads_used_by_each, OMP_NUM_THREADS="4", OPENBLAS_NUM_THREADS="1") == [1, 2, 2, 2]
 
 
+@pytest.mark.thorough
 def test_omp_num_threads_sets_the_limit():
-    assert in_new_process(current_limit, OMP_NUM_THREADS="3,1") == 3
+    assert in_new_process(thread_limit, OMP_NUM_THREADS="3,1") == 3
 
 
 def threads_started():
@@ -119,26 +116,28 @@ def threads_started():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads through /proc")
-def test_only_large_inputs_start_threads():
-    assert in_new_process(threads_started, OMP_NUM_THREADS="3") == (0, 2)
+def test_only_large_inputs_start_threads_and_omp_num_threads_limits_them():
+    assert in_new_process(threads_started, OMP_NUM_THREADS="3,1") == (0, 2)
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_calls_from_several_python_threads(name):
+@pytest.mark.parametrize("calls", [3, if_thorough(8)])
+def test_calls_from_several_python_threads(name, calls):
     with ThreadPoolExecutor(4) as pool:
-        answers = list(pool.map(answer, [name] * 8, [DATA["middling"]] * 8))
+        answers = list(pool.map(answer, [name] * calls, [DATA["middling"]] * calls))
     for each in answers:
         assert_identical(each, usual_answer(name, "middling"))
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize("name", NAMES)
-def test_calls_after_fork(name):
+def test_calls_after_fork():
+    jobs = [(name, DATA["middling"]) for name in NAMES]
     with threadpool_limits(3, user_api="openmp"):
-        expected = answer(name, DATA["middling"])
+        expected = [answer(*job) for job in jobs]
         with multiprocessing.get_context("fork").Pool(1) as pool:
-            assert_identical(pool.apply_async(answer, (name, DATA["middling"])).get(120), expected)
+            for found, before in zip(pool.starmap_async(answer, jobs).get(600), expected, strict=True):
+                assert_identical(found, before)
 
 
 def leave_a_call_running():

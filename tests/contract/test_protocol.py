@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
-from helpers import assert_identical, blobs
+from helpers import assert_identical, blobs, if_thorough
 from listed import (
     ESTIMATORS,
     EVERY_ESTIMATOR,
@@ -60,7 +60,7 @@ def test_parameters_are_scikit_learns_and_added_ones_are_keyword_only(name):
     assert all(p.kind == p.KEYWORD_ONLY for p in ours.values() if p.name not in theirs)
 
 
-@pytest.mark.parametrize("thing", [*PUBLIC, covey.compare, covey.patch_sklearn])
+@pytest.mark.parametrize("thing", [*PUBLIC, if_thorough(covey.compare), covey.patch_sklearn])
 def test_docstring_examples_hold(thing):
     example = doctest.DocTestParser().get_doctest(thing.__doc__, {}, thing.__name__, None, 0)
     assert doctest.DocTestRunner().run(example).failed == 0

@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from dask.distributed import Client, LocalCluster
-from helpers import assert_equal_to_rounding
+from helpers import assert_equal_to_rounding, if_thorough
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.callback import FitCallback
@@ -86,7 +86,7 @@ class EndsAWorker(FitCallback):
             self.ended = pid
 
 
-@pytest.mark.parametrize("name", NAMES[:2])
+@pytest.mark.parametrize("name", [NAMES[0], if_thorough(NAMES[1])])
 def test_a_worker_that_dies_in_mid_fit_changes_nothing(client, name):
     client.wait_for_workers(2)
     expected, ender = answers(clone(MODELS[name]).fit(uneven(X)), X), EndsAWorker(client)

@@ -10,6 +10,7 @@ from helpers import (
     blobs,
     distances_in_order,
     documents,
+    if_thorough,
     in_new_process,
     peak_bytes,
 )
@@ -107,7 +108,9 @@ def test_shares_have_the_perplexity_asked(X, perplexity, square):
     assert (np.diff(np.take_along_axis(distances, others.argsort(axis=1), axis=1), axis=1) <= 1e-15).all()
 
 
-@pytest.mark.parametrize(("n", "options"), [(900, {}), (300, {"method": "exact"}), (400, {"n_components": 3})])
+@pytest.mark.parametrize(
+    ("n", "options"), [(900, {}), if_thorough(300, {"method": "exact"}), if_thorough(400, {"n_components": 3})]
+)
 def test_maps_are_as_good_as_scikit_learns(n, options):
     X = DIGITS[:n] + np.random.default_rng(0).random((n, 64))
     ours, theirs = (kind(random_state=0, **options).fit(X) for kind in (TSNE, manifold.TSNE))

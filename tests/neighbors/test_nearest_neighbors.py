@@ -12,6 +12,7 @@ from helpers import (
     blobs,
     distances_in_order,
     documents,
+    if_thorough,
     nearest_by_definition,
 )
 from hypothesis import given
@@ -70,7 +71,9 @@ def test_each_row_may_have_its_own_radius():
 
 
 @pytest.mark.parametrize("kind", AWKWARD)
-@pytest.mark.parametrize(("d", "metric"), [(9, "euclidean"), (24, "euclidean"), (24, "manhattan"), (9, "chebyshev")])
+@pytest.mark.parametrize(
+    ("d", "metric"), [(9, "euclidean"), (24, "euclidean"), (24, "manhattan"), if_thorough(9, "chebyshev")]
+)
 def test_searches_of_many_rows_are_exact(kind, d, metric):
     """Enough rows for pairs of blocks to be met once each, where the boxes prune little."""
     X = awkward_rows(kind, 1500, d, 1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import sklearn.svm
-from helpers import SEEDS, assert_equal_to_rounding, assert_identical, blobs, dense, documents, peak_bytes
+from helpers import SEEDS, assert_equal_to_rounding, assert_identical, blobs, dense, documents, if_thorough, peak_bytes
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -85,7 +85,7 @@ def test_same_steps_as_scikit_learn(kernel, form, n, d, nu):
 
 @pytest.mark.parametrize(
     ("shrinking", "cache_size", "d"),
-    [(True, 0.5, 6), (True, 0.5, 60), (True, 200, 6), (False, 0.5, 6), (False, 200, 60)],
+    [(True, 0.5, 6), (True, 0.5, 60), (True, 200, 6), if_thorough(False, 0.5, 6), if_thorough(False, 200, 60)],
 )
 def test_same_steps_through_several_rounds_of_shrinking(shrinking, cache_size, d):
     X = blobs(4500, 6) @ np.random.default_rng(0).normal(size=(6, d))

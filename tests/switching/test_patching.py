@@ -10,7 +10,7 @@ from importlib import import_module
 import pytest
 import sklearn.cluster
 import sklearn.metrics.cluster
-from helpers import assert_identical, blobs
+from helpers import assert_identical, blobs, if_thorough
 from IPython import InteractiveShell
 from joblib import Parallel, delayed
 from listed import PUBLIC
@@ -89,15 +89,22 @@ def library_in_use():
     return import_module("sklearn.cluster").KMeans.__module__.partition(".")[0]
 
 
-def test_workers_follow_the_patch():
-    def in_workers():
-        return set(Parallel(2)(delayed(eval)("__import__('sklearn.svm').svm.OneClassSVM.__module__") for _ in range(2)))
+def in_workers():
+    return set(Parallel(2)(delayed(eval)("__import__('sklearn.svm').svm.OneClassSVM.__module__") for _ in range(2)))
 
-    assert in_workers() == {"sklearn.svm._classes"}
+
+def test_workers_follow_the_patch():
     covey.patch_sklearn()
     assert in_workers() == {"covey.svm"}
     search = GridSearchCV(sklearn.cluster.KMeans(random_state=0), {"n_clusters": [2, 3]}, cv=2, n_jobs=2).fit(X)
     assert (type(search.best_estimator_), search.best_params_) == (covey.cluster.KMeans, {"n_clusters": 3})
+
+
+@pytest.mark.thorough
+def test_earlier_workers_and_spawned_ones_follow_the_patch():
+    assert in_workers() == {"sklearn.svm._classes"}
+    covey.patch_sklearn()
+    assert in_workers() == {"covey.svm"}
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert pool.submit(library_in_use).result() == "covey"
     covey.unpatch_sklearn()
@@ -129,7 +136,7 @@ def run_covey(*arguments, folder):
     return subprocess.run([sys.executable, "-m", "covey", *arguments], cwd=folder, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize(("program", "folder"), [(["code/job.py"], "."), (["-m", "job"], "code")])
+@pytest.mark.parametrize(("program", "folder"), [(["code/job.py"], "."), if_thorough(["-m", "job"], "code")])
 def test_a_program_runs_as_under_python(program, folder, tmp_path):
     (tmp_path / "code").mkdir()
     (tmp_path / "code" / "job.py").write_text(PROGRAM)
