@@ -95,6 +95,13 @@ def test_the_embedding_solves_the_eigenproblem(kind, n, k, normed):
     assert_embeds(graph_of(kind, n), k, normed)
 
 
+@pytest.mark.parametrize("normed", [True, False])
+def test_many_eigenvalues_far_from_zero_and_close_together(normed):
+    X = blobs(500, 3)
+    squares = cdist(X, X, "sqeuclidean")
+    assert_embeds(np.exp(-squares / squares.mean()), 20, normed)
+
+
 @pytest.mark.parametrize("n", [90, 600])
 @pytest.mark.parametrize(
     "options",

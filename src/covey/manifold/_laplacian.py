@@ -132,6 +132,10 @@ class _Graph:
         np.fill_diagonal(laplacian, self.diagonal)
         return laplacian
 
+    def _lifted(self) -> Floats:
+        """The dense Laplacian, with the trivial eigenvalue raised above all the others."""
+        return self._laplacian() + 4 * self.size * self.trivial.T * self.trivial
+
     @cached_property
     def _plan(self) -> Plan | None:
         """That of a sparse factorisation, unless it is so full that even to plan it takes many Lanczos steps."""
@@ -152,8 +156,7 @@ class _Graph:
     def _others(self, k: int, tol: float) -> Eigenpairs:
         """Find the eigenpairs after the trivial one."""
         if is_small(self.n, k + 1):
-            lifted = self._laplacian() + 4 * self.size * self.trivial.T * self.trivial
-            values, vectors, _ = dense_eigenpairs(lifted, self.n)
+            values, vectors, _ = dense_eigenpairs(self._lifted(), self.n)
             order = self.n - 1 - np.argsort(np.abs(values[::-1]))[:k]  # of equal ones, the last first
             return Eigenpairs(values[order], vectors[order])
         if not self.signed and (steps := self._steps_for_a_factorisation(k)):
@@ -163,6 +166,10 @@ class _Graph:
             )
             if found.converged:
                 return found._replace(values=self.size - found.values)
+            # Inverting parts only eigenvalues near zero. Others would take more steps than a direct solve is worth.
+            if not self.sparse and self.n <= 100 * k and found.values[-1] < 0.75 * self.size:
+                values, vectors, _ = dense_eigenpairs(-self._lifted(), k)
+                return Eigenpairs(-values, vectors)
         shift, plan = _SHIFT * self.size, self._plan if self.sparse else None
         return eigenpairs_near_zero(self._laplacian(), k, shift=shift, tol=100 * tol, known=self.trivial, plan=plan)
 
