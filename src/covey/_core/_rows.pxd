@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from covey._core._builtins cimport prefetch
 from covey._simd._dispatch cimport Index, RowView
 
 
@@ -41,6 +42,16 @@ cdef inline double stored_value(const RowView* view, Index row, int64_t position
     else:
         value = (<const double*>view.data)[position]
     return value * view.factors[row] if view.factors else value
+
+
+cdef inline void prefetch_sparse(const RowView* view, const Index* ids, Index i, Index count) noexcept nogil:
+    """Ask for the start of a CSR row a little after `ids[i]`. The hardware cannot foresee rows drawn at random."""
+    cdef Index first = view.indptr[ids[min(i + 3, count - 1)]], line
+    prefetch(view.indptr + ids[min(i + 8, count - 1)])
+    for line in range(3):
+        prefetch(view.data + first * (4 if view.single else 8) + 64 * line)
+    for line in range(2):
+        prefetch(view.indices + first + 16 * line)
 
 
 cdef inline RowView columns_of(const RowView* view, Index first, Index count) noexcept nogil:

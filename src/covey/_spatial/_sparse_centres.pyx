@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 
 from covey._core._pool cimport ceil_div, parallel, round_up, threads_for
-from covey._core._rows cimport Rows, copy_part, count_from, stored_value
+from covey._core._rows cimport Rows, copy_part, count_from, prefetch_sparse, stored_value
 from covey._simd._dispatch cimport Ranking, simd
 from covey._spatial._centres cimport CentreSearch, Nearest, rounded_down, rounded_up, scale_for
 
@@ -54,6 +54,16 @@ cdef double distance_to_point(const RowView* view, Index row, const floating* po
         total += difference * difference
         add_compensated(&norm, -(other * other))
     return total + max(norm.high + norm.low, 0.0)
+
+
+cdef double score_of_point(const RowView* view, Index row, const floating* point) noexcept nogil:
+    """The squared distance to a dense point, less the point's squared norm."""
+    cdef double total = 0, value
+    cdef Index p
+    for p in range(view.indptr[row], view.indptr[row + 1]):
+        value = stored_value(view, row, p)
+        total += value * (value - 2 * <double>point[view.indices[p]])
+    return total
 
 
 cdef void transpose_task(void* search, Index task, int worker) noexcept nogil:
@@ -166,12 +176,9 @@ cdef class SparseSearch(CentreSearch):
             norm[0] = squared_norm(&self.doubles[centre, 0], self.rows.d)
         elif norm.high < 0:
             norm[0] = squared_norm(&self.singles[centre, 0], self.rows.d)
-        return self.distance(row, centre, norm[0])
-
-    cdef inline double distance(self, Index row, Index centre, Compensated norm) noexcept nogil:
         if self.singles is None:
-            return distance_to_point(&self.rows.view, row, &self.doubles[centre, 0], norm)
-        return distance_to_point(&self.rows.view, row, &self.singles[centre, 0], norm)
+            return distance_to_point(&self.rows.view, row, &self.doubles[centre, 0], norm[0])
+        return distance_to_point(&self.rows.view, row, &self.singles[centre, 0], norm[0])
 
     cdef void write_distances(self, Distances* job, Index first, Index count, int worker) noexcept nogil:
         cdef Index[CHUNK] ids
@@ -204,6 +211,7 @@ cdef class SparseSearch(CentreSearch):
         cdef Index i, place
         for i in range(count):
             place = i % CHUNK
+            prefetch_sparse(&self.rows.view, ids, i + CHUNK, count)
             if place == 0:
                 scores = self.rank(ids + i, min(<Index>CHUNK, count - i), worker, rankings)
             best, second, out.labels[i] = rankings[place].best, rankings[place].second, <int32_t>rankings[place].place
@@ -237,8 +245,12 @@ cdef class SparseSearch(CentreSearch):
         cdef Index i
         cdef double norm
         for i in range(count):
+            prefetch_sparse(&self.rows.view, ids, i, count)
             norm = self.norms[labels[i]]
-            out[i] = self.distance(ids[i], labels[i], Compensated(norm, 0))
+            if self.singles is None:
+                out[i] = norm + score_of_point(&self.rows.view, ids[i], &self.doubles[labels[i], 0])
+            else:
+                out[i] = norm + score_of_point(&self.rows.view, ids[i], &self.singles[labels[i], 0])
             if out[i] < TRUSTED * norm:
                 out[i] = self.exact(ids[i], labels[i], worker)
 

@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from covey._core._arena cimport Arena
 from covey._core._pool cimport Task, parallel, threads_for
-from covey._core._rows cimport Rows, stored_value, view_of
+from covey._core._rows cimport Rows, prefetch_sparse, stored_value, view_of
 from covey._simd._dispatch cimport Index, RowView, simd, sum_size
 
 import numpy as np
@@ -29,6 +29,7 @@ cdef void absorb_sparse(Job* job, Index first, Index last, double* centre, doubl
     for j in range(view.d):
         centre[j] *= kept
     for i in range(first, last):
+        prefetch_sparse(view, job.ids, i, last)
         share = job.weights[i] / after
         for j in range(view.indptr[job.ids[i]], view.indptr[job.ids[i] + 1]):
             centre[view.indices[j]] += share * stored_value(view, job.ids[i], j)

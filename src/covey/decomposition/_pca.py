@@ -289,7 +289,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             part = rows.between(first, first + size)
             part = Rows(part.matrix.toarray(), False) if rows.sparse else part
             places = multiply(part, axes.T, mean)
-            sums = multiply(Rows(np.square(places), False), weights) if len(axes) else np.zeros((part.n, 2))
+            squared = np.square(places, out=None if across else places)
+            sums = multiply(Rows(squared, False), weights) if len(axes) else np.zeros((part.n, 2))
             errors = across * _squared_errors(part, mean, places, sums[:, 1], axes) if across else 0
             squares[first : first + size] = sums[:, 0] + errors
         log_determinant = np.log(along).sum() + (math.log(across) * (rows.d - len(axes)) if across else 0)
