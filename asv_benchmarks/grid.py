@@ -16,6 +16,7 @@ from functools import partial
 import numpy as np
 from grid_cases import CASES, SHAPES
 from grid_data import KINDS, make_rows
+from grid_options import OPTIONS
 from threadpoolctl import threadpool_limits
 
 ENOUGH = 5  # times as fast
@@ -26,6 +27,7 @@ MOST_FITTED = 2000  # rows, for the calls that follow a fit
 def call_of(library, case, method, X):
     package, name = case.path.rsplit(".", 1)
     thing = getattr(importlib.import_module(f"{library}.{package}"), name)
+    X = case.given(X) if case.given else X
     if method == "fit":
         return case.first_call(thing, X)
     model = case.first_call(thing, X[:MOST_FITTED])()
@@ -83,7 +85,7 @@ def compare(case, method, X, settle=False):
 def cells(pattern, seed, kind):
     for n, d, sparse in SHAPES:
         inputs = {}
-        for case in (case for case in CASES if case.suits(n, d, sparse)):
+        for case in (case for case in CASES + OPTIONS if case.suits(n, d, sparse)):
             form = "sparse" if sparse else ("float32", "float64")[(zlib.crc32(f"{case}{n}{d}".encode()) + seed) % 2]
             for method in case.methods_at(n):
                 if re.search(pattern, label := f"{case} {method} {n}x{d} {form}"):
@@ -99,7 +101,9 @@ def main():
     parser.add_argument("--data", choices=KINDS, default="clusters", help="the kind of rows")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    for library, package in ((x, case.path.rsplit(".", 1)[0]) for x in ("covey", "sklearn") for case in CASES):
+    for library, package in (
+        (x, case.path.rsplit(".", 1)[0]) for x in ("covey", "sklearn") for case in CASES + OPTIONS
+    ):
         importlib.import_module(f"{library}.{package}")
     for label, *cell in cells(arguments.pattern, arguments.seed, arguments.data):
         ours, theirs = compare(*cell)

@@ -12,18 +12,23 @@ SHAPES = [(n, d, False) for n, d in DENSE] + [(100, 3000, True), (1500, 3000, Tr
 
 
 class Case:
-    """A class or function with its parameters, the methods to time after a fit, and the inputs that it can take."""
+    """A class or function with its parameters, the methods to time after a fit, and the inputs that it can take.
 
-    def __init__(self, path, methods="", *, rows=10**6, columns=1000, sparse=False, **params):
-        self.path, self.methods, self.params = path, methods.split(), params
-        self.rows, self.columns, self.sparse = rows, columns, sparse
+    `rows` and `columns` are the most, and `least` the fewest columns.
+    `given` turns the rows into what it takes instead, such as their distances.
+    """
+
+    def __init__(self, path, methods="", *, rows=10**6, columns=1000, least=0, sparse=False, given=None, **params):
+        self.path, self.methods, self.params, self.given = path, methods.split(), params, given
+        self.rows, self.columns, self.least, self.sparse = rows, columns, least, sparse
 
     def __str__(self):
         shown = (f"{name}={getattr(value, '__name__', value)}" for name, value in self.params.items())
+        shown = [*shown, *([f"on_{self.given.__name__}"] if self.given else [])]
         return f"{self.path.rpartition('.')[2]}({','.join(shown)})"
 
     def suits(self, n, d, sparse):
-        return n <= self.rows and (self.sparse if sparse else d <= self.columns)
+        return n <= self.rows and (self.sparse if sparse else self.least <= d <= self.columns)
 
     def methods_at(self, n):
         return ["fit", *self.methods, *[f"{name}:one" for name in self.methods if n == 1500]]
@@ -34,12 +39,14 @@ class Case:
         params = self.params | ({"random_state": 0} if "random_state" in names else {})
         params |= {"n_jobs": -1} if "n_jobs" in names and n > 1500 and "Forest" not in self.path else {}
         for name in params.keys() & {"eps", "radius", "threshold", "bandwidth"}:  # given as a share of all pairs
-            distances = pairwise_distances(X[:300], metric=params.get("metric", "euclidean"))
+            metric = params.get("metric", "euclidean")
+            distances = X[:300] if metric == "precomputed" else pairwise_distances(X[:300], metric=metric)
             params[name] = float(np.quantile(distances[distances > 1e-6], params[name] * min(1, 20_000 / n)))
         labels = np.arange(n) % 5
+        weights = {"sample_weight": 1 + labels / 2} if params.pop("weighted", False) else {}
         if inspect.isclass(thing):
             few = np.where(np.arange(n) % 7 == 0, labels, -1)
-            return partial(thing(**params).fit, X, few if "Label" in self.path else None)
+            return partial(thing(**params).fit, X, few if "Label" in self.path else None, **weights)
         second = {"labels": labels, "X_embedded": np.sin(np.arange(2 * n)).reshape(n, 2)}
         return partial(thing, X, **{name: value for name, value in second.items() if name in names}, **params)
 
