@@ -55,7 +55,7 @@ def segment_colors(image: Data, n_colors: int, *, random_state: Seed = 0, return
     distinct, codes = _distinct_by_bits(colours) if _suits_table(colours) else _distinct(colours)
     keys, seen = codes[distinct], codes if alpha is None or alpha.all() or not alpha.any() else codes[alpha != 0]
     counts = np.bincount(seen, minlength=keys.max() + 1)
-    palette, clusters = _cluster(colours.take(distinct, axis=0), counts[keys], n_colors, random_state)
+    palette, clusters = _cluster(colours[distinct], counts[keys], n_colors, random_state)
 
     table = np.empty(len(counts), np.min_scalar_type(len(palette)))
     table[keys] = clusters

@@ -147,6 +147,13 @@ def test_connectivity(linkage, options, graph):
     assert_as_scikit_learn(X, linkage=linkage, connectivity=connectivity, **options)
 
 
+def test_edges_are_measured_without_copying_the_columns_of_a_data_frame():
+    X, model = blobs(1000, 1000), AgglomerativeClustering(linkage="single", connectivity=grid_to_graph(25, 40))
+    expected, columns = model.fit(X).children_, np.asfortranarray(X)
+    assert peak_bytes(lambda: model.fit(columns)) < X.nbytes / 2
+    assert_array_equal(model.children_, expected)
+
+
 @pytest.mark.parametrize("metric", ["manhattan", "cosine", "precomputed", lambda a, b: np.abs(a - b).max()])
 def test_connectivity_under_other_metrics(metric):
     X = blobs(150, 3, 3, spread=30)

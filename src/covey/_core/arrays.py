@@ -25,6 +25,11 @@ def rows_at(values: Floats, columns: Indices | Labels, width: int) -> Data:
     return csr_array((values.ravel(), columns.ravel(), starts), (len(values), width))
 
 
+def copy_rows(X: Data, ids: Indices) -> Data:
+    """Return `X[ids]`. `take` is quicker, but it first copies the whole of an array that is not in C order."""
+    return X.take(ids, axis=0) if isinstance(X, np.ndarray) and X.flags.c_contiguous else X[ids]
+
+
 def is_same_array(a: Any, b: Any) -> bool:
     """Whether the two are one object, or views of the same values."""
     both_dense = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)

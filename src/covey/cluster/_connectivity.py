@@ -5,7 +5,7 @@ from scipy.sparse import csr_array, triu
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from covey._core._rows import Rows
-from covey._core.arrays import Data, Floats, Indices
+from covey._core.arrays import Data, Floats, Indices, copy_rows
 from covey._core.base import warn
 from covey._core.validation import check_rows
 from covey._spatial.index import NeighbourIndex
@@ -72,7 +72,7 @@ def _paired(rows: Rows, sources: Indices, targets: Indices, metric: Metric) -> F
     totals, size = np.empty(len(sources)), 1 + _VALUES_AT_ONCE // rows.d
     for first in range(0, len(sources), size):
         part = slice(first, first + size)
-        gaps = np.subtract(X.take(sources[part], axis=0), X.take(targets[part], axis=0), dtype=np.float64)
+        gaps = np.subtract(copy_rows(X, sources[part]), copy_rows(X, targets[part]), dtype=np.float64)
         totals[part] = np.abs(gaps).sum(axis=1) if metric == "manhattan" else np.einsum("ij,ij->i", gaps, gaps)
     return np.sqrt(totals) if metric == "euclidean" else totals / 2 if metric == "cosine" else totals
 

@@ -9,7 +9,7 @@ from sklearn.base import ClusterMixin
 
 from covey._core._pool import JobLimit
 from covey._core._rows import Rows
-from covey._core.arrays import Data, Floats, Indices, Labels
+from covey._core.arrays import Data, Floats, Indices, Labels, copy_rows
 from covey._core.base import fit_method, public
 from covey._core.params import NONE, Constraint, integer, interval
 from covey._core.progress import begin_fit
@@ -106,7 +106,7 @@ class DBSCAN(ClusterMixin, SearchingEstimator):
             weights = check_weights(sample_weight, rows.n, allow_negative=True)
             self.labels_, cores = _cluster(index, float(self.eps), *_as_integers(weights, self.min_samples, rows.n))
         self.core_sample_indices_, self._eps = cores, float(self.eps)
-        self.components_ = _copy_of(rows.numbers, cores) if len(cores) else np.empty((0, rows.d))
+        self.components_ = copy_rows(rows.numbers, cores) if len(cores) else np.empty((0, rows.d))
         self._index = self._with_pruning(NeighbourIndex(self.components_, index.metric, index.params))
         task.end(dict)
         return self
@@ -134,10 +134,6 @@ class DBSCAN(ClusterMixin, SearchingEstimator):
                 index = NeighbourIndex(queries.matrix, "precomputed", {}, queries)
             nearest = index.nearest(queries, 1, radius=self._eps)[1][:, 0]
         return np.where(nearest >= 0, self.labels_[cores[nearest]], -1)
-
-
-def _copy_of(X: Data, ids: Indices) -> Data:
-    return X.take(ids, axis=0) if isinstance(X, np.ndarray) and X.flags.c_contiguous else X[ids]
 
 
 def _as_integers(weights: Floats | None, min_samples: int, n: int) -> tuple[NDArray[np.int64] | None, int]:

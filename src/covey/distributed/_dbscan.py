@@ -8,7 +8,7 @@ import numpy as np
 
 from covey import cluster
 from covey._core._rows import Rows
-from covey._core.arrays import Data, Floats, Indices
+from covey._core.arrays import Data, Floats, Indices, copy_rows
 from covey._core.base import fit_method, public
 from covey._core.progress import begin_fit
 from covey._spatial.index import NeighbourIndex
@@ -116,7 +116,11 @@ def _pieces(block: Block, metric: str, space: Cut | int, reach: float) -> list[P
     several = np.bincount(np.concatenate([ids for ids, _ in parts]), minlength=n) > 1
     return [
         Piece(
-            block.matrix.take(ids, 0), None if weights is None else weights[ids], ids + block.first, own, several[ids]
+            copy_rows(block.matrix, ids),
+            None if weights is None else weights[ids],
+            ids + block.first,
+            own,
+            several[ids],
         )
         for ids, own in parts
     ]

@@ -36,6 +36,6 @@ def dealt(points: Floats, node: Cut | int, reach: float, ids: Indices, own: Flag
     if not isinstance(node, Cut):
         yield ids, own
         return
-    gaps = points[:, node.column].take(ids) - np.float64(node.at)
+    gaps = points[:, node.column][ids] - np.float64(node.at)
     for side, near, inside in (node.below, gaps <= reach, gaps < 0), (node.above, gaps >= -reach, gaps >= 0):
         yield from dealt(points, side, reach, ids[near], (own & inside)[near])
