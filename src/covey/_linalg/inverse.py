@@ -16,19 +16,25 @@ from covey._linalg.eigen import Eigenpairs, Product, factorising, leading_eigenp
 
 Plan = tuple[Labels, int]  # what `elimination_order` gives for a sparse matrix
 
-_MOST_INVERTED_STEPS = 300
 _FULL_ENOUGH = 1 / 3  # the share of a triangle from which a dense factor is quicker
 
 
 def eigenpairs_near_zero(
-    matrix: Data, k: int, *, shift: float, tol: float, known: Floats | None = None, plan: Plan | None = None
+    matrix: Data,
+    k: int,
+    *,
+    shift: float,
+    tol: float,
+    known: Floats | None = None,
+    plan: Plan | None = None,
+    most_steps: int = 300,
 ) -> Eigenpairs:
     """Return the `k` eigenpairs nearest to `-shift`, nearest first, by factorising. A dense matrix is overwritten."""
     n, size = matrix.shape[0], k + 2
 
     def search() -> Eigenpairs:  # SciPy frees a sparse factorisation only on the thread that made it
         solve = _sparse_solver(matrix, shift, plan) if issparse(matrix) else _dense_solver(matrix, shift)
-        most = _MOST_INVERTED_STEPS * size
+        most = most_steps * size
         return leading_eigenpairs(solve, n, k, tol=tol, most_rows=most, size=size, known=known, by_magnitude=True)
 
     with one_blas_thread if issparse(matrix) else nullcontext():  # so that the bits do not depend on its threads

@@ -1,6 +1,6 @@
 """The eigenvectors of a graph's Laplacian that vary least along its edges."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.random import RandomState
@@ -166,12 +166,15 @@ class _Graph:
             )
             if found.converged:
                 return found._replace(values=self.size - found.values)
-            # Inverting parts only eigenvalues near zero. Others would take more steps than a direct solve is worth.
-            if not self.sparse and self.n <= 100 * k and found.values[-1] < 0.75 * self.size:
-                values, vectors, _ = dense_eigenpairs(-self._lifted(), k)
-                return Eigenpairs(-values, vectors)
         shift, plan = _SHIFT * self.size, self._plan if self.sparse else None
-        return eigenpairs_near_zero(self._laplacian(), k, shift=shift, tol=100 * tol, known=self.trivial, plan=plan)
+        invert = partial(eigenpairs_near_zero, k=k, shift=shift, tol=100 * tol, known=self.trivial, plan=plan)
+        if self.sparse or self.signed or self.n > 100 * k:
+            return invert(self._laplacian())
+        # Inverting parts only the eigenvalues near zero, so it gets as many steps as a direct solve would cost.
+        if (found := invert(self._laplacian(), most_steps=self.n // k)).converged:
+            return found
+        values, vectors, _ = dense_eigenpairs(-self._lifted(), k)
+        return Eigenpairs(-values, vectors)
 
     def eigenvectors(self, k: int, tol: float) -> Floats:
         if k == 1:
