@@ -165,6 +165,16 @@ def test_wide_rows_of_which_some_nearly_repeat(shape, gap):
     assert_allclose(model.inverse_transform(model.transform(X)), X, rtol=0, atol=1e-9)
 
 
+@pytest.mark.parametrize("kind", ["zeros", "copies"])
+@pytest.mark.parametrize("rank", [7, 10])
+def test_wide_rows_with_few_distinct_columns_get_orthogonal_axes(rank, kind):
+    some = np.random.default_rng(0).normal(size=(12, rank))
+    X = np.hstack([some, np.zeros((12, 9)) if kind == "zeros" else some])
+    model = PCA().fit(X)
+    assert_allclose(model.explained_variance_**0.5, by_definition(X)[0] ** 0.5, rtol=1e-12, atol=1e-14)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(12), rtol=0, atol=1e-12)
+
+
 def test_the_full_solver_keeps_tiny_variances_of_dependent_columns():
     X = tilted(300, 6, decay=1)
     X[:, 5] = X[:, 0] + 1e-9 * X[:, 5]

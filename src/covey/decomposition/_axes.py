@@ -174,7 +174,8 @@ def _faint_apart(data: Centred, left: Axes, count: Count) -> Axes:
     rest = _of_root(factorising(data.n, lambda: _less_along(known, _less_along(known, faint))), len(faint))
     faint[:] = factorising(data.n, lambda: _beyond(known, _beyond(known, rest.vectors)))
     squares = np.concatenate([left.squares[:firm], rest.squares])
-    return _cut(squares, vectors, _kept(count, squares))
+    rank = int((squares > 1e-30 * squares[0]).sum())  # mere rounding may have no direction beyond the others
+    return _cut(squares, completed(vectors, rank), _kept(count, squares))
 
 
 def completed(vectors: Floats, rank: int) -> Floats:
