@@ -172,9 +172,9 @@ def _faint_apart(data: Centred, left: Axes, count: Count) -> Axes:
     known, faint = vectors[:firm], vectors[firm:]
     known /= np.sqrt(left.squares[:firm, None])
     rest = _of_root(factorising(data.n, lambda: _less_along(known, _less_along(known, faint))), len(faint))
-    faint[:] = factorising(data.n, lambda: _beyond(known, _beyond(known, rest.vectors)))
     squares = np.concatenate([left.squares[:firm], rest.squares])
     rank = int((squares > 1e-30 * squares[0]).sum())  # mere rounding may have no direction beyond the others
+    vectors[firm:rank] = factorising(data.n, lambda: _beyond(known, _beyond(known, rest.vectors[: rank - firm])))
     return _cut(squares, completed(vectors, rank), _kept(count, squares))
 
 
