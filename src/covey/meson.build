@@ -199,6 +199,7 @@ py.install_sources(
   '_spatial/axes.py',
   '_spatial/base.py',
   '_spatial/centres.py',
+  '_spatial/flags.py',
   '_spatial/index.py',
   '_spatial/kernels.py',
   '_spatial/metrics.py',

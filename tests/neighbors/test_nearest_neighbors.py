@@ -21,7 +21,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.metrics import DistanceMetric, pairwise_distances
 
-from covey._spatial.metrics import BOOLEAN_METRICS
+from covey._spatial.flags import BOOLEAN_METRICS
 from covey.neighbors import NearestNeighbors, kneighbors_graph, radius_neighbors_graph
 
 plain_metrics = st.sampled_from(["euclidean", "manhattan", "chebyshev"])
@@ -123,6 +123,23 @@ def test_every_search_of_wide_rows_gives_the_same_bits(kind, metric):
 def test_minkowski_powers(X, p):
     distances = (np.abs(X[:60, None].astype(float) - X) ** p).sum(axis=2) ** (1 / p)
     assert_nearest_to_rounding([part[:60] for part in NearestNeighbors(p=p).fit(X).kneighbors(X, 7)], distances, atol=0)
+
+
+@pytest.mark.parametrize("p", [0.01, 0.5, 1.5, 3, 20.5])
+@pytest.mark.parametrize("d", [6, 9, 67])
+@pytest.mark.filterwarnings("ignore:With p=")
+def test_estimates_of_powers_lose_no_neighbour(p, d):
+    rng = np.random.default_rng(d)
+    near_ties = rng.permuted(np.tile(rng.random(d), (200, 1)), axis=1) * (1 + 1e-15 * rng.integers(9, size=(200, 1)))
+    X = np.vstack([np.zeros(d), near_ties, rng.integers(3, size=(200, d)), 1e-310 * rng.random((40, d))])
+    model = NearestNeighbors(p=p, algorithm="brute").fit(X)
+    for queries in X[:1].copy(), X[-1:].copy(), X:  # the first two are too few for a tree
+        distances, ids = model.kneighbors(queries, len(X))  # which leaves nothing out
+        assert_allclose(distances, np.sort(cdist(queries, X, "minkowski", p=p)), rtol=1e-11, atol=1e-300)
+        for k in 5, 100:
+            assert_identical(model.kneighbors(queries, k), (distances[:, :k], ids[:, :k]))
+        counts = np.diff(model.radius_neighbors_graph(queries, distances[0, 100]).indptr)
+        assert_array_equal(counts, (distances <= distances[0, 100]).sum(axis=1))
 
 
 def test_queries_far_outside_the_fitted_rows():

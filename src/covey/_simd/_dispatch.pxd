@@ -45,7 +45,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
 
     enum TileMetric:
         SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN, PRODUCT
-        CHI_SQUARED, BRAY_CURTIS, SINGLE_PRODUCT
+        CHI_SQUARED, BRAY_CURTIS, SINGLE_PRODUCT, DIFFERING_FLAGS
 
     enum:
         SHORTEST_DOT, TALLEST_TILE, TINY
@@ -240,6 +240,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
 
         void measure(const Ruler*, Index, const int32_t*, Lanes, double*, double*) const
         Lanes estimate(const Ruler*, Index, const int32_t*, Lanes, double*) const
+        void estimate_powers(const Ruler*, Index, const int32_t*, Lanes, double*, double*) const
 
         Index split_below(double*, int32_t*, Index, double) const
         void sort_few(double*, int32_t*, Index, const int32_t*) const

@@ -54,7 +54,7 @@ extern const Kernels COVEY_TABLE = {
     loosen, loosen_groups, list_changes,
     tile, gram_tile, add_rows, dot,
     tree_tests, project,
-    measure, estimate,
+    measure, estimate, estimate_powers,
     split_below, sort_few, next_within,
     gaussian_lines, whiten, share_out, highest_lines,
     add_panels, add_weighted_rows, subtract_rows,

@@ -67,7 +67,7 @@ struct Ranking {
 
 enum TileMetric {
     SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, HAMMING, CANBERRA, GAPPED_SQEUCLIDEAN, GAPPED_EUCLIDEAN, PRODUCT,
-    CHI_SQUARED, BRAY_CURTIS, SINGLE_PRODUCT
+    CHI_SQUARED, BRAY_CURTIS, SINGLE_PRODUCT, DIFFERING_FLAGS
 };
 
 enum { TALLEST_TILE = 24 };
@@ -314,6 +314,7 @@ struct Kernels {
     // measure.h
     void (*measure)(const Ruler*, Index query, const int32_t* ids, Lanes, double* room, double* out);
     Lanes (*estimate)(const Ruler*, Index query, const int32_t* ids, Lanes, double* out);
+    void (*estimate_powers)(const Ruler*, Index query, const int32_t* ids, Lanes, double* room, double* out);
 
     // select.h
     Index (*split_below)(double* keys, int32_t* items, Index count, double pivot);

@@ -12,6 +12,7 @@ INLINE float depth(Index d) { return d <= RUN ? d : RUN + d / RUN + 1; }
 
 struct Additive {
     static constexpr int ROWS = 4;  // against one panel; more would spill registers
+    static constexpr Index STEPS = RUN;
     template <class V>
     static INLINE V merge(V a, V b) { return a + b; }
 };
@@ -58,9 +59,9 @@ INLINE void sweep(const T* panel, const T* const (&rows)[M], Index d, Vector<T> 
     } else if constexpr (COLUMNS == ONE_RUN) {
         sweep_run<Op, STEP>(panel, rows, 0, d, sums, op);
     } else {
-        for (Index j = 0; j < d; j += RUN) {
+        for (Index j = 0; j < d; j += Op::STEPS) {
             Vector<T> run[M][2] = {};
-            sweep_run<Op, STEP>(panel, rows, j, lesser(d, j + RUN), run, op);
+            sweep_run<Op, STEP>(panel, rows, j, lesser(d, j + Op::STEPS), run, op);
             keep_in_memory(sums);
             UNROLL for (int m = 0; m < M; ++m)
                 UNROLL for (int h = 0; h < 2; ++h) sums[m][h] = Op::merge(sums[m][h], run[m][h]);

@@ -47,6 +47,25 @@ struct SharedSquare : Additive {
     }
 };
 
+// Between rows of flags, which are packed into the low half of each byte. A run counts in each byte apart.
+struct DifferingFlags : Additive {
+    using Bytes = Vector<uint8_t>;
+    using Words = Vector<uint64_t>;
+    static constexpr int ROWS = 3;
+    static constexpr Index STEPS = 63;  // of up to four flags, which a byte can total
+
+    static INLINE Doubles step(Doubles counts, Doubles a, Doubles b) {
+        return (Doubles)((Bytes)counts + bits_in_halves((Bytes)a ^ (Bytes)b));
+    }
+
+    static INLINE Doubles merge(Doubles sum, Doubles counts) {
+        constexpr uint64_t EVEN = 0x00ff00ff00ff00ff, TWO_TO_52 = 0x4330000000000000;
+        Words total = ((Words)counts & EVEN) + ((Words)counts >> 8 & EVEN);
+        total += total >> 16, total += total >> 32;
+        return sum + ((Doubles)((total & 0xffff) | TWO_TO_52) - 0x1p52);
+    }
+};
+
 // Calls `finish(row, first lane, sums)` with each vector of the tile while it is in a register.
 template <class Op, int COLUMNS, class T, class Finish>
 INLINE void each_vector(const Tile tile, Finish finish) {
@@ -62,9 +81,9 @@ INLINE void each_vector(const Tile tile, Finish finish) {
         });
 }
 
-template <class Op, class Finish>
+template <class Op, int COLUMNS = ONE_RUN, class Finish>
 void direct_tile(const Tile tile, Finish finish) {
-    each_vector<Op, ONE_RUN, double>(tile, [=](Index row, Index lane, Doubles sums) {
+    each_vector<Op, COLUMNS, double>(tile, [=](Index row, Index lane, Doubles sums) {
         store(tile.out + row * tile.out_stride + lane, finish(sums));
     });
 }
@@ -143,6 +162,7 @@ void tile(const Tile* tile, TileMetric metric) {
         case GAPPED_EUCLIDEAN: return gapped_tile(*tile, true);
         case CHI_SQUARED: return direct_tile<RelativeSquare>(*tile, as_is);
         case BRAY_CURTIS: return bray_curtis_tile(*tile);
+        case DIFFERING_FLAGS: return direct_tile<DifferingFlags, MANY_RUNS>(*tile, as_is);
         case SINGLE_PRODUCT: return single_product_tile(*tile);
         case PRODUCT: return direct_tile<MinusProduct>(*tile, [](Doubles v) { return 0 - v; });
     }

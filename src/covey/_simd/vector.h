@@ -176,6 +176,21 @@ INLINE uint32_t set_lanes(V outcome) {
 #endif
 }
 
+// How many bits are set in each byte, for bytes under 16.
+INLINE Vector<uint8_t> bits_in_halves(Vector<uint8_t> v) {
+#if defined(__AVX2__)
+    Vector<uint64_t> table;  // of sixteen counts, over and over
+    UNROLL for (int i = 0; i < LANES<uint64_t>; ++i) table[i] = i % 2 ? 0x0403030203020201 : 0x0302020102010100;
+    using Register = decltype(X86(set1_epi8)(0));
+    return (Vector<uint8_t>)X86(shuffle_epi8)((Register)table, (Register)v);
+#elif defined(__aarch64__)
+    return vcntq_u8(v);
+#else
+    const auto pairs = (Vector<uint64_t>)v - ((Vector<uint64_t>)v >> 1 & 0x0505050505050505);
+    return (Vector<uint8_t>)((pairs & 0x0303030303030303) + (pairs >> 2 & 0x0303030303030303));
+#endif
+}
+
 // Reads N values and widens them to float64.
 template <int N>
 INLINE auto load_widened(const double* from) {

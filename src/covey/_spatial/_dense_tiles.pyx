@@ -9,6 +9,7 @@ from covey._simd._dispatch cimport (
     CANBERRA,
     CHEBYSHEV,
     CHI_SQUARED,
+    DIFFERING_FLAGS,
     EUCLIDEAN,
     GAPPED_EUCLIDEAN,
     GAPPED_SQEUCLIDEAN,
@@ -41,6 +42,7 @@ DENSE_METRICS = {
     "product": PRODUCT,
     "chi2": CHI_SQUARED,
     "braycurtis": BRAY_CURTIS,
+    "flags": DIFFERING_FLAGS,
 }
 
 # Euclidean tiles use dot products from so many columns on. With fewer, too many pairs are close.

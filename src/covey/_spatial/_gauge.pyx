@@ -1,13 +1,15 @@
 """The values between chosen pairs of dense rows, on which every screen's doubts are settled."""
 
 cimport cython
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, pow, sqrt
 
 from covey._core._builtins cimport first_bits
 from covey._core._pool cimport ceil_div
 from covey._simd._dispatch cimport LARGEST_GAP, LEAF, NARROW, OF_GAPS, OF_POWERS, OF_SQUARES, Rounding, simd
 
 SUMS = {"sqeuclidean": OF_SQUARES, "manhattan": OF_GAPS, "chebyshev": LARGEST_GAP, "minkowski": OF_POWERS}
+
+cdef Index FEWEST_FOR_POWERS = 6  # columns, from which their estimates save time
 
 
 @cython.final
@@ -18,14 +20,16 @@ cdef class Gauge(Arena):
         self.own, self.rows = queries is None, &order[0]
         self.queries, self.points = points if self.own else queries, points
         self.ruler = Ruler(self.queries.view, points.view, SUMS[metric], power)
-        self.rooms = <double*>self.take(threads * (points.d + 8), sizeof(double))
-        self.can_estimate = (
+        self.rooms = <double*>self.take(threads * 2 * (points.d + 4), sizeof(double))
+        self.can_estimate = self.ruler.sum == OF_POWERS and points.d >= FEWEST_FOR_POWERS or (
             points.d > NARROW and self.ruler.sum == OF_SQUARES and points.view.single and self.queries.view.single
             and points.view.column_stride == self.queries.view.column_stride == 4
         )
 
     cdef Doubt doubt(self, Index query) noexcept nogil:
         """How far this query's estimates may be from the values."""
+        if self.ruler.sum == OF_POWERS:  # an exponent of up to 1023 is rounded a few times
+            return Doubt(self.points.d * pow(2.0 ** -1020, min(self.ruler.power, 1.0)), 1 + 2.0 ** -32)
         if self.rounded_points is None:  # scaling a row to unit length in float32 moves it by 2 ** -23 at most
             return Doubt(2.0 ** -29 if self.ruler.points.factors else 0, 1 + 2.0 ** -13 + self.points.d * 2.0 ** -26)
         cdef Rounding rounding = self.rounded_queries.rounded.roundings[self.rows[query] if self.own else query]
@@ -37,6 +41,9 @@ cdef class Gauge(Arena):
     cdef void estimate(self, Index query, Index leaf, Lanes points, double* values, int worker) noexcept nogil:
         """Write, by lane, values that are within `doubt` of the true ones."""
         cdef Index row = self.rows[query] if self.own else query
+        if self.ruler.sum == OF_POWERS:
+            simd.estimate_powers(&self.ruler, row, self.rows + leaf * LEAF, points, room_of(self, worker), values)
+            return
         if self.rounded_points is not None:
             simd.rounded_squares(
                 &self.rounded_queries.rounded, row, &self.rounded_points.rounded, self.rows + leaf * LEAF, points,
@@ -84,4 +91,4 @@ cdef class Gauge(Arena):
 
 
 cdef inline double* room_of(Gauge gauge, int worker) noexcept nogil:
-    return gauge.rooms + worker * (gauge.ruler.points.d + 8)
+    return gauge.rooms + worker * 2 * (gauge.ruler.points.d + 4)

@@ -55,6 +55,8 @@ cdef class Meeting(Arena):
         if self.uses_rounded():
             self.gauge.rounded_queries, self.gauge.rounded_points = self.projected, search.projected
             self.gauge.can_estimate = True
+        if self.keys.sharp and not self.keys.lower_bounds and not self.collector.ignores_values:
+            self.gauge.can_estimate = False  # nearly all that pass the screen must be measured
         self.estimates = self.gauge.can_estimate if self.keys.lower_bounds else self.keys.sharp
         self.estimates &= self.collector.takes_estimates and search.blank < 0
         if self.estimates:

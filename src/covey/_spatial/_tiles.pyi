@@ -13,8 +13,6 @@ class CosineTiles(Tiles):
 class ArcTiles(Tiles):
     def __init__(self, source: Tiles) -> None: ...
 
-RATIOS: dict[str, int]
-
 class RatioTiles(Tiles):
     def __init__(self, gaps: Tiles, metric: str, row_sizes: Floats, other_sizes: Floats, d: int) -> None: ...
 

@@ -186,11 +186,11 @@ cdef class ArcTiles(DerivedTiles):
 
 
 cdef enum Ratio:
-    BRAYCURTIS, DICE, JACCARD, TANIMOTO, RUSSELLRAO, SOKALSNEATH, YULE
+    BRAYCURTIS, DICE, HAMMING, JACCARD, TANIMOTO, RUSSELLRAO, SOKALSNEATH, YULE
 
-RATIOS = {
-    "braycurtis": BRAYCURTIS, "dice": DICE, "jaccard": JACCARD, "rogerstanimoto": TANIMOTO, "russellrao": RUSSELLRAO,
-    "sokalmichener": TANIMOTO, "sokalsneath": SOKALSNEATH, "yule": YULE,
+cdef dict RATIOS = {
+    "braycurtis": BRAYCURTIS, "dice": DICE, "hamming": HAMMING, "jaccard": JACCARD, "rogerstanimoto": TANIMOTO,
+    "russellrao": RUSSELLRAO, "sokalmichener": TANIMOTO, "sokalsneath": SOKALSNEATH, "yule": YULE,
 }
 
 
@@ -198,7 +198,8 @@ cdef inline double ratio_of(Ratio ratio, double apart, double first, double seco
     """From how far two rows are apart, and their sizes. For yes-or-no rows, all three count columns."""
     if ratio == BRAYCURTIS:
         return apart / max(first + second, DBL_MIN)
-    apart = (apart + 2.0 ** 52) - 2.0 ** 52  # to the nearest whole number
+    if ratio == HAMMING:
+        return apart / d
     cdef double both = 0.5 * (first + second - apart), crossed = (first - both) * (second - both)
     if ratio == JACCARD:
         return apart / max(apart + both, 1.0)

@@ -3,14 +3,17 @@
 import copy
 from typing import Any, ClassVar
 
+import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
 
 from covey._core._rows import Rows
 from covey._core.arrays import Data
 from covey._core.base import Estimator, warn
 from covey._core.params import CALLABLE, DICT, N_JOBS, NONE, Constraint, integer, one_of
 from covey._core.validation import check_pairwise, check_rows
+from covey._spatial.flags import reads_as_flags
 from covey._spatial.index import WIDEST_FOR_BALLS, NeighbourIndex
 from covey._spatial.metrics import (
     NEIGHBOUR_METRICS,
@@ -25,6 +28,11 @@ from covey._spatial.metrics import (
 
 # Those of scikit-learn's boolean metrics that it reads without a warning.
 _READ_QUIETLY = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath")
+
+
+def _warn_of_flags(X: Data, metric: Metric) -> None:
+    if metric not in _READ_QUIETLY:
+        warn_if_not_boolean(X, metric)
 
 
 class SearchingEstimator(Estimator):
@@ -48,8 +56,7 @@ class SearchingEstimator(Estimator):
         """Check the rows of a fit, or those to compare with them."""
         if metric == "precomputed" and issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
             raise TypeError(f"Precomputed distances in {X.format!r} format lose their zeros. Pass X as CSR.")
-        if metric not in _READ_QUIETLY:
-            warn_if_not_boolean(X, metric)
+        _warn_of_flags(X, metric)
         if own_copy and issparse(X) and X.format == "csr":  # kernels trust its structure, which its owner might change
             X = copy.copy(X)
             X.data, X.indices, X.indptr = X.data.copy(), X.indices.copy(), X.indptr.copy()
@@ -89,6 +96,15 @@ class SearchingEstimator(Estimator):
         index = NeighbourIndex(rows.matrix, metric, with_estimates(rows, metric, params), rows)
         index.check_range(rows, fitted=True)
         return index
+
+    def _index_of_flags(self, X: Data) -> NeighbourIndex | None:
+        """Return an index that spares an array of booleans or integers its float64 copy, if the metric allows."""
+        whole = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biu"
+        if not whole or self.metric_params or not reads_as_flags(self.metric, X):
+            return None
+        _warn_of_flags(X, self.metric)
+        validate_data(self, X, skip_check_array=True)
+        return NeighbourIndex(X, self.metric, {})
 
     def _with_pruning(self, index: NeighbourIndex) -> NeighbourIndex:
         """Let the index rely on the triangle inequality just where scikit-learn's ball tree does."""

@@ -16,13 +16,14 @@ from covey._spatial._search import Search
 from covey._spatial._sparse_tiles import SparseTiles
 from covey._spatial._table_search import TableSearch
 from covey._spatial._tile_search import TileSearch
-from covey._spatial._tiles import RATIOS, Tiles
+from covey._spatial._tiles import Tiles
 from covey._spatial._tree_search import TreeSearch
 from covey._spatial._within import count_within, rows_within
 from covey._spatial.axes import best_projection
-from covey._spatial.metrics import NARROW, Metric, Params, Space, space_for, without_gaps
+from covey._spatial.flags import packed, reads_as_flags
+from covey._spatial.metrics import NARROW, Metric, Params, Space, flag_space, space_for, without_gaps
 from covey._spatial.proxies import canberra_search, pivot_search
-from covey._spatial.tiles import callable_matrix, callable_tiles, ratio_tiles, sizes_of, tiles_between
+from covey._spatial.tiles import callable_matrix, callable_tiles, is_ratio, ratio_tiles, sizes_of, tiles_between
 
 WIDEST_FOR_BALLS = 15  # columns, up to which scikit-learn builds a tree by default
 
@@ -39,10 +40,12 @@ class NeighbourIndex:
     """The rows of `matrix`, under a function or a metric in its `simplest_form`, `with_estimates`.
 
     Those three are all that it needs to be saved. Under "precomputed", the points are the matrix's columns.
+    A matrix that is read as flags may keep its own type, and becomes `rows` only for a caller that asks.
     """
 
     def __init__(self, matrix: Data, metric: Metric, params: Params, rows: Rows | None = None) -> None:
-        self.matrix, self.metric, self.params, self.n = matrix, metric, params, matrix.shape[0]
+        self.matrix, self.metric, self.params = matrix, metric, params
+        self.n, self.d = matrix.shape
         self.may_prune = False  # whether to take a function for a metric, if it passes for one
         self._spent = 0.0  # on searches without the tree
         self._tree: Search | None = None
@@ -63,13 +66,17 @@ class NeighbourIndex:
     @cached_property
     def space(self) -> Space:
         assert isinstance(self.metric, str)
+        if space := flag_space(self.matrix, self.metric, self.params):
+            return space
         if math.isnan(self.rows.largest):
             return space_for(self.rows, self.metric, self.params)
         return space_for(self.rows, *without_gaps(self.metric, self.params))
 
     @cached_property
     def points(self) -> Rows:
-        return self.space.embed(self.rows) if self._is_named else self.rows
+        if not self._is_named:
+            return self.rows
+        return Rows(packed(self.matrix)) if self.space.metric == "flags" else self.space.embed(self.rows)
 
     @property
     def _is_named(self) -> bool:
@@ -77,7 +84,7 @@ class NeighbourIndex:
 
     def check_range(self, rows: Rows, fitted: bool) -> None:
         """Refuse values whose distances would leave float64's range."""
-        if not self._is_named or self.space.metric in ("cosine", "manhattan", "chebyshev", "hamming"):
+        if not self._is_named or self.space.metric in ("cosine", "manhattan", "chebyshev", "hamming", "flags"):
             return
         check_squares(rows, floor=fitted)
         power = self.space.params.get("p", 1) if self.space.metric == "minkowski" else 1
@@ -125,6 +132,9 @@ class NeighbourIndex:
             return self.search(), queries
         if math.isnan(queries.largest) and not self.space.metric.startswith("nan_"):
             return self._tiled(self.rows, space_for(self.rows, "nan_euclidean", self.params)), queries
+        if self.metric == "hamming" and self.space.metric == "flags" and not reads_as_flags("hamming", queries.matrix):
+            plain = Space("hamming")
+            return self._tiled(self.rows, plain), plain.embed(queries)
         self.check_range(queries, fitted=False)
         embedded = self.space.embed(queries)
         if not self._suits_tree or _has_zero_rows(embedded):
@@ -144,7 +154,7 @@ class NeighbourIndex:
 
     def build_if_narrow(self) -> None:
         """Build a tree now where scikit-learn would, so that the first query is as quick as the rest."""
-        narrow = self.rows.d <= WIDEST_FOR_BALLS and self._is_named
+        narrow = self.d <= WIDEST_FOR_BALLS and self._is_named
         keyed = narrow and self.space.metric not in ("cosine", "sqeuclidean") and self._suits_tree
         if keyed or (self._suits_proxies and self.n > 1000):
             self.search()
@@ -153,7 +163,7 @@ class NeighbourIndex:
     def _suits_proxies(self) -> bool:
         if callable(self.metric):
             return self.may_prune and self.n >= _FEWEST_FOR_PIVOTS and not hasattr(self.metric, "pairwise")
-        return self.metric == "canberra" and not self.params and self.n > 130 * 2 ** min(self.rows.d, 40)
+        return self.metric == "canberra" and not self.params and self.n > 130 * 2 ** min(self.d, 40)
 
     @cached_property
     def _form(self) -> tuple[str, str, float]:
@@ -164,7 +174,7 @@ class NeighbourIndex:
 
     @cached_property
     def _suits_tree(self) -> bool:
-        if not self._is_named or self.space.sparse or self.rows.d > _WIDEST_TREE:
+        if not self._is_named or self.space.sparse or self.d > _WIDEST_TREE:
             return False
         plain = self.space.params.keys() == ({"p"} if self.space.metric == "minkowski" else set())
         return plain and self._form[0] in SUMS and not _has_zero_rows(self.points)
@@ -209,13 +219,13 @@ class NeighbourIndex:
         copies = find_copies(points)
         metric = "sqeuclidean" if squares else space.metric
         by_column = cache(lambda: SparseTiles.holding(points, copies.distinct, metric))
-        sizes = cache(lambda: sizes_of(points))
+        sizes = cache(lambda: sizes_of(points, metric))
 
         def tiles(queries: Rows, width: int) -> Tiles:
             if points.sparse and not space.params and queries.n < min(_FEWEST_FOR_BLOCKS, points.n):
                 return by_column().for_rows(queries)
-            if metric in RATIOS and not space.params:
-                return ratio_tiles(queries, points, metric, width, sizes())
+            if is_ratio(metric, space.params):
+                return ratio_tiles(queries, points, metric, space.params, width, sizes())
             return tiles_between(queries, points, metric, space.params, width)
 
         return TileSearch(points, copies, tiles, "euclidean" if squares else None, 1, None)

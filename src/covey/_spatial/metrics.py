@@ -14,6 +14,7 @@ from covey._core.arrays import Data, Floats
 from covey._core.base import warn
 from covey._spatial._dense_tiles import DENSE_METRICS
 from covey._spatial._sparse_tiles import SPARSE_METRICS
+from covey._spatial.flags import BOOLEAN_METRICS, packed, reads_as_flags
 
 Metric = str | Callable[..., float]
 Params = dict[str, Any]
@@ -21,10 +22,9 @@ Params = dict[str, Any]
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "matching": "hamming"}
 _TREE_ALIASES = {"p": "minkowski", "infinity": "chebyshev"}
 POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
-BOOLEAN_METRICS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule")
 _OTHERS = ("correlation", "cosine", "haversine", "mahalanobis", "minkowski", "seuclidean")
 METRICS = tuple(
-    sorted({*DENSE_METRICS, *_ALIASES, *BOOLEAN_METRICS, *_OTHERS} - {"nan_sqeuclidean", "product", "chi2"})
+    sorted({*DENSE_METRICS, *_ALIASES, *BOOLEAN_METRICS, *_OTHERS} - {"nan_sqeuclidean", "product", "chi2", "flags"})
 )
 NEIGHBOUR_METRICS = tuple(sorted({*METRICS, *_TREE_ALIASES, "precomputed", "pyfunc"}))
 
@@ -103,6 +103,13 @@ class Space:
         if self.transform:
             rows = Rows(self.transform(rows.matrix))
         return rows.unit() if self.metric == "cosine" else rows
+
+
+def flag_space(X: Data, metric: str, params: Params) -> Space | None:
+    """Return the space of packed flags, if it gives the metric's distances among the rows of X."""
+    if params or not reads_as_flags(metric, X):
+        return None
+    return Space("flags", {"ratio": metric, "d": X.shape[1]}, packed)
 
 
 def space_for(rows: Rows, metric: str, params: Params) -> Space:

@@ -14,8 +14,9 @@ from covey._spatial._copies import find_copies
 from covey._spatial._dense_tiles import DENSE_METRICS, DenseTiles
 from covey._spatial._kernel_tiles import TableTiles
 from covey._spatial._sparse_tiles import SparseTiles
-from covey._spatial._tiles import RATIOS, ArcTiles, CosineTiles, FunctionTiles, RatioTiles, Tiles
-from covey._spatial.metrics import Params, check_sparse_metric, space_for, with_estimates
+from covey._spatial._tiles import ArcTiles, CosineTiles, FunctionTiles, RatioTiles, Tiles
+from covey._spatial.flags import count_flags
+from covey._spatial.metrics import Params, check_sparse_metric, flag_space, space_for, with_estimates
 
 
 def tiles_among(rows: Rows, metric: str, params: Params, width: int, *, single: bool = True) -> Tiles:
@@ -27,7 +28,8 @@ def tiles_among(rows: Rows, metric: str, params: Params, width: int, *, single: 
     check_sparse_metric(rows, metric, TypeError)
     if metric != "cosine":
         check_squares(rows, floor=True)
-    space = space_for(rows, metric, with_estimates(rows, metric, params)).for_tiles()
+    params = with_estimates(rows, metric, params)
+    space = flag_space(rows.matrix, metric, params) or space_for(rows, metric, params).for_tiles()
     rows = space.embed(rows)
     if metric == "braycurtis" and not params and rows.matrix.min() < 0:  # SciPy's form differs from that of the trees
         return DenseTiles(rows, rows, metric, width, False)
@@ -43,8 +45,8 @@ def tiles_between(
 
     With `single`, they need only be good to float32's precision.
     """
-    if metric in RATIOS and not params:
-        return ratio_tiles(rows, others, metric, width, sizes_of(others))
+    if is_ratio(metric, params):
+        return ratio_tiles(rows, others, metric, params, width, sizes_of(others, metric))
     if params or metric not in (*DENSE_METRICS, "cosine", "haversine"):
         return _scipy_tiles(rows, others, metric, params, width, halve)
     if rows.sparse:
@@ -56,15 +58,19 @@ def tiles_between(
     return DenseTiles(rows, others, metric, width, single)
 
 
-def ratio_tiles(rows: Rows, others: Rows, metric: str, width: int, their_sizes: Floats) -> Tiles:
-    """Like `tiles_between`, for one of `RATIOS`, given the `sizes_of` the others."""
-    # Between zeros and ones, squares are quicker than gaps, and good enough to be rounded to the count.
-    gaps = DenseTiles(rows, others, "manhattan" if metric == "braycurtis" else "sqeuclidean", width, rows.d <= 256)
-    return RatioTiles(gaps, metric, sizes_of(rows), their_sizes, rows.d)
+def is_ratio(metric: str, params: Params) -> bool:
+    """Whether the metric sets how far two rows are apart against their sizes."""
+    return metric == "flags" or (metric == "braycurtis" and not params)
 
 
-def sizes_of(rows: Rows) -> Floats:
-    return np.abs(rows.matrix, order="C").sum(axis=1, dtype=np.float64)
+def ratio_tiles(rows: Rows, others: Rows, metric: str, params: Params, width: int, their_sizes: Floats) -> Tiles:
+    """Like `tiles_between`, for a metric that `is_ratio`, given the `sizes_of` the others."""
+    gaps = DenseTiles(rows, others, "flags" if metric == "flags" else "manhattan", width, False)
+    return RatioTiles(gaps, params.get("ratio", metric), sizes_of(rows, metric), their_sizes, params.get("d", rows.d))
+
+
+def sizes_of(rows: Rows, metric: str) -> Floats:
+    return count_flags(rows) if metric == "flags" else np.abs(rows.matrix, order="C").sum(axis=1, dtype=np.float64)
 
 
 def computed_once(tiles: Tiles, rows: Rows) -> Tiles:

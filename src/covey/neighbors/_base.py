@@ -13,6 +13,7 @@ from covey._core.arrays import Data, Floats, Indices, csr_type
 from covey._core.base import warn
 from covey._core.params import NONE, Constraint, integer, interval
 from covey._spatial.base import SearchingEstimator
+from covey._spatial.index import NeighbourIndex
 from covey._spatial.metrics import POWERS
 
 # scikit-learn answers float32 with float32 under these metrics alone.
@@ -41,10 +42,14 @@ class BaseNeighbors(SearchingEstimator):
             X = X._fit_X
         elif hasattr(X, "query_radius"):  # one of scikit-learn's trees
             X = np.asarray(X.data)
-        rows = self._check_rows(X, self.metric, reset=True, own_copy=True, allow_nan=self.metric == "nan_euclidean")
+        self._index = self._index_of_flags(X) or self._index_of_numbers(X)
+        self.n_samples_fit_ = self._index.n
         self._describe_metric()
-        self._index, self.n_samples_fit_ = self._index_for(rows, self.p), rows.n
         self._index.build_if_narrow()
+
+    def _index_of_numbers(self, X: Data) -> NeighbourIndex:
+        rows = self._check_rows(X, self.metric, reset=True, own_copy=True, allow_nan=self.metric == "nan_euclidean")
+        return self._index_for(rows, self.p)
 
     def _describe_metric(self) -> None:
         metric, params = self.metric, dict(self.metric_params or {})

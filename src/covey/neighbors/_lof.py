@@ -112,7 +112,8 @@ class LocalOutlierFactor(OutlierMixin, BaseNeighbors):
             self._guard = _guard_for(self._k_distances)
             self._densities = local_densities(distances, neighbours, self._k_distances, self._guard)
             scores = -mean_densities(neighbours, self._densities) / self._densities
-        self.negative_outlier_factor_ = scores = scores.astype(self._index.rows.dtype, copy=False)
+        single = self._index.matrix.dtype == np.float32
+        self.negative_outlier_factor_ = scores = scores.astype(np.float32) if single else scores
         self.offset_ = -1.5 if isinstance(self.contamination, str) else np.percentile(scores, 100 * self.contamination)
         task.end(dict)
         return self

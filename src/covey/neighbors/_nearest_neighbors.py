@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 
 from covey._core._pool import JobLimit
 from covey._core.arrays import Data, Floats, Indices
@@ -141,12 +142,12 @@ class NearestNeighbors(BaseNeighbors):
         self, X: Data, radius: Any, with_distances: bool, by_distance: bool
     ) -> tuple[Indices, Indices, Floats | None]:
         queries, index = self._queries(X), self._index
-        given = index.rows if queries is None else queries
+        given = index.matrix if queries is None else queries.matrix
         radius = self.radius if radius is None else radius
         radii = np.array(radius, np.float64, ndmin=1)
-        if radii.shape not in ((1,), (given.n,)) or not (radii >= 0).all():
+        if radii.shape not in ((1,), given.shape[:1]) or not (radii >= 0).all():
             raise ValueError(f"radius must be a number of at least 0, or one for each row of X; it is {radius!r}.")
-        by_distance |= index.metric == "precomputed" and given.sparse  # as such graphs are kept
+        by_distance |= index.metric == "precomputed" and issparse(given)  # as such graphs are kept
         with JobLimit(self.n_jobs):
             starts, neighbours, distances = index.within(
                 queries, radii, with_distances=with_distances, by_distance=by_distance
