@@ -32,6 +32,7 @@ static inline F shuffle(F a, F b, int picks) {
 static inline __v16si madd(__v32hi a, __v32hi b) {
     LANEWISE(__v16si, 16, a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1]);
 }
+static inline __v64qi look_up(__v64qi table, __v64qi a) { LANEWISE(__v64qi, 64, table[i / 16 * 16 + (a[i] & 15)]); }
 template <class V>
 static inline unsigned signs(V a) {
     unsigned bits = 0;
@@ -61,6 +62,7 @@ static inline unsigned signs(V a) {
 #define _mm512_movepi32_mask(a) emulated::signs((__v16si)(a))
 #define _mm512_movepi64_mask(a) emulated::signs((__v8di)(a))
 #define _mm512_rsqrt14_pd emulated::rsqrt14
+#define _mm512_shuffle_epi8(a, b) emulated::look_up((__v64qi)(a), (__v64qi)(b))
 #define _mm512_shuffle_ps emulated::shuffle
 #define _mm512_sqrt_ps emulated::sqrt
 #define _mm512_unpackhi_ps(a, b) emulated::unpack(a, b, 2)

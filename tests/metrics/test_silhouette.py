@@ -88,6 +88,8 @@ def test_every_metric_is_scikit_learns(metric, dtype):
     [
         ("minkowski", {"p": 1}),
         ("minkowski", {"p": 3}),
+        ("minkowski", {"p": 0.4}),
+        ("minkowski", {"p": 17.5, "w": np.arange(12.0)}),
         ("minkowski", {"p": np.inf}),
         ("minkowski", {"p": 2, "w": np.arange(12.0)}),
         ("euclidean", {"squared": True, "n_jobs": 1, "working_memory": 1}),
@@ -102,6 +104,17 @@ def test_metric_parameters(metric, params):
     X, labels = suited_to(metric, np.float64)[:300], LABELS[:300]
     expected = sklearn.metrics.silhouette_samples(X, labels, metric=metric, **params)
     assert_allclose(silhouette_samples(X, labels, metric=metric, **params), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("p", [2.5, 4])
+def test_minkowski_silhouettes_match_the_definition_in_any_units_that_are_allowed(p):
+    X, labels = np.round(suited_to("minkowski", np.float64)[:200]), LABELS[:200]
+    expected = silhouettes_by_definition((np.abs(X[:, None] - X) ** p).sum(axis=2) ** (1 / p), labels)
+    for unit in 1e-60, 1, 1e60:
+        assert_allclose(silhouette_samples(X * unit, labels, metric="minkowski", p=p), expected, atol=1e-12)
+    for unit in 1e-130, 1e130:
+        with pytest.raises(ValueError, match="too extreme"):
+            silhouette_samples(X * unit, labels, metric="minkowski", p=p)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])

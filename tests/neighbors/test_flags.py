@@ -22,7 +22,7 @@ def flags(n, d, seed=0):
 # The widths lie on each side of a half byte, a byte, a packed value and a run of 63 of those.
 @pytest.mark.parametrize("d", [1, 4, 5, 8, 9, 32, 33, 2016, 2017, 5000])
 @pytest.mark.parametrize("metric", ["hamming", "jaccard", "russellrao"])
-def test_counts_are_exact_at_every_width(metric, d):
+def test_flags_are_counted_exactly_at_every_width(metric, d):
     X, queries = flags(70, d), flags(11, d, seed=1)
     model = NearestNeighbors(n_neighbors=69, metric=metric).fit(X)
     assert_identical(model.kneighbors(queries), nearest_by_definition(cdist(queries, X, metric), 69))

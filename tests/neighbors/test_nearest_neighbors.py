@@ -79,8 +79,9 @@ def test_searches_of_many_rows_are_exact(kind, d, metric):
     X = awkward_rows(kind, 1500, d, 1)
     distances, model = distances_in_order(X, X, metric), NearestNeighbors(metric=metric).fit(X)
     assert_identical(model.kneighbors(None, 11), nearest_by_definition(distances, 11, skip_own=True))
-    radius = np.sort(distances[0])[20] * (1 + 1e-9)
-    assert_within(model.radius_neighbors(None, radius), distances, radius, skip_own=True)
+    for length in 4, 60:  # long lists are found one at a time
+        radius = np.median(np.sort(distances)[:, length]) * (1 + 1e-9)
+        assert_within(model.radius_neighbors(None, radius), distances, radius, skip_own=True)
 
 
 def low_rank(n, d, rank, seed=0):
@@ -128,7 +129,7 @@ def test_minkowski_powers(X, p):
 @pytest.mark.parametrize("p", [0.01, 0.5, 1.5, 3, 20.5])
 @pytest.mark.parametrize("d", [6, 9, 67])
 @pytest.mark.filterwarnings("ignore:With p=")
-def test_estimates_of_powers_lose_no_neighbour(p, d):
+def test_estimates_of_powers_lead_to_the_same_answer(p, d):
     rng = np.random.default_rng(d)
     near_ties = rng.permuted(np.tile(rng.random(d), (200, 1)), axis=1) * (1 + 1e-15 * rng.integers(9, size=(200, 1)))
     X = np.vstack([np.zeros(d), near_ties, rng.integers(3, size=(200, d)), 1e-310 * rng.random((40, d))])

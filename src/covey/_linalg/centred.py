@@ -33,23 +33,22 @@ class Centred:
     def __init__(self, rows: Rows) -> None:
         self.n, self.d, self.given, self.rows = rows.n, rows.d, rows, rows
         self.wide = rows.n < rows.d  # whether to work among the rows
-        self._moments: tuple[Floats, float] | None = None
+        self._moments: tuple[Floats, Floats] | None = None
         if rows.sparse:  # a column that is far from zero is full, so centring it stores little more
             means, variances = column_moments(rows)
-            self._keep_moments(means, variances.sum() * rows.n)
+            self._keep_moments(means, variances * rows.n)
             self.rows, self._rest = _less_far_means(rows, means, means**2 > _FAR * variances)
             if self.rows is not rows:  # what rounding left of those means
                 self._rest = column_moments(self.rows)[0]
 
-    def _keep_moments(self, mean: Floats, total: float) -> None:
-        if not 1e-280 < total < 1e280:
+    def _keep_moments(self, mean: Floats, spreads: Floats) -> None:
+        if not 1e-280 < spreads.sum() < 1e280:
             check_squares(check_rows(self.given.matrix), floor=True)
-        self._moments = mean, float(total)
+        self._moments = mean, spreads
 
-    def _known_moments(self) -> tuple[Floats, float]:
+    def _known_moments(self) -> tuple[Floats, Floats]:
         if self._moments is None:
-            _, mean, squares = mean_and_scatter(self.rows, None, "squares")
-            self._keep_moments(mean, squares.sum())
+            self._keep_moments(*mean_and_scatter(self.rows, None, "squares")[1:])
         assert self._moments is not None
         return self._moments
 
@@ -60,12 +59,12 @@ class Centred:
     @property
     def total(self) -> float:
         """The sum of all the squares."""
-        return self._known_moments()[1]
+        return float(self.spreads.sum())
 
     @property
     def spreads(self) -> Floats:
-        """The sum of the squares in each column of dense rows."""
-        return mean_and_scatter(self.rows, None, "squares")[2]
+        """The sum of the squares in each column."""
+        return self._known_moments()[1]
 
     def gram(self, of_rows: bool, single: bool = False) -> Floats:
         """Return the products among the columns, or `of_rows`. With `single`, their short sums are in float32."""
@@ -77,7 +76,7 @@ class Centred:
             return centred_products(self.rows, self.mean, True, "float32" if single else "float64")[0]
         mean, gram = mean_and_gram(self.rows, single)
         if not single or np.isfinite(gram.trace()):
-            self._keep_moments(mean, gram.trace())
+            self._keep_moments(mean, gram.diagonal().copy())
         return gram
 
     def triangle(self) -> Floats:

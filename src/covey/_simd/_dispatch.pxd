@@ -231,6 +231,7 @@ cdef extern from "covey/_simd/kernels.h" namespace "covey" nogil:
         Index list_changes(const int32_t*, const int32_t*, Index, int32_t*) const
 
         void tile(const Tile*, TileMetric) const
+        void minkowski_tile(const Tile*, double) const
         bool gram_tile(const Tile*, bool, bool, double, double*) const
         void add_rows(const double*, Index, Index, Index, double*, double*) const
         double dot(const double*, const double*, Index) const

@@ -39,3 +39,26 @@ INLINE Doubles log2_of(Doubles v) {
     UNROLL for (int odd = 17; odd > 0; odd -= 2) series = mul_add(series, square, splat<Doubles>(2 * LOG2_E / odd));
     return mul_add(z, series, (Doubles)(exponent | TWO_TO_52) - (0x1p52 + 1023));
 }
+
+// It is many times quicker than any other way to a power.
+INLINE bool suits_multiplying(double power) { return power <= 16 && power == int(power); }
+
+template <class V>
+INLINE V multiplied(V base, int power) {
+    V product = base;
+    while (--power) product *= base;
+    return product;
+}
+
+// For a positive power, and a base that is not negative.
+INLINE double raised(double base, double power) {
+    return suits_multiplying(power) ? multiplied(base, int(power)) : __builtin_pow(base, power);
+}
+
+// The same, but the error grows with the result's logarithm, and a subnormal base or result may count as zero.
+INLINE Doubles raised(Doubles base, double power) {
+    if (suits_multiplying(power)) return multiplied(base, int(power));
+    const Doubles exponent = log2_of(base) * power, infinite = splat<Doubles>(double(INFINITE));
+    const Doubles value = base >= 0x1p-1022 ? power_of_two(above_underflow(exponent)).value() : Doubles{};
+    return (exponent > 1023) | (base == infinite) ? infinite : value;
+}

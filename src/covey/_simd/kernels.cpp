@@ -52,7 +52,7 @@ extern const Kernels COVEY_TABLE = {
     nearest, gains,
     quantise, nearest_in_group, rounded_squares,
     loosen, loosen_groups, list_changes,
-    tile, gram_tile, add_rows, dot,
+    tile, minkowski_tile, gram_tile, add_rows, dot,
     tree_tests, project,
     measure, estimate, estimate_powers,
     split_below, sort_few, next_within,

@@ -302,6 +302,7 @@ struct Kernels {
 
     // tile.h
     void (*tile)(const Tile*, TileMetric);
+    void (*minkowski_tile)(const Tile*, double power);
     bool (*gram_tile)(const Tile*, bool single, bool root, double scale, double* limits);
     void (*add_rows)(const double* tile, Index n_rows, Index n_lanes, Index stride, double* lane_totals,
                      double* row_totals);

@@ -56,20 +56,6 @@ INLINE void measure_wide(Add add, Point query, Rows reader, const int32_t* ids, 
     }
 }
 
-// Multiplying is many times quicker than the library's power.
-INLINE bool suits_multiplying(double power) { return power <= 16 && power == int(power); }
-
-template <class V>
-INLINE V multiplied(V base, int power) {
-    V product = base;
-    while (--power) product *= base;
-    return product;
-}
-
-INLINE double raised(double base, double power) {
-    return suits_multiplying(power) ? multiplied(base, int(power)) : __builtin_pow(base, power);
-}
-
 // One row as contiguous float64 values: where it lies, or else in `room`.
 INLINE Point as_point(const RowView* view, Index row, double* room) {
     if (!view->single && !view->factors && view->column_stride == 8)
@@ -135,30 +121,22 @@ Lanes estimate(const Ruler* ruler, Index query, const int32_t* ids, Lanes lanes,
     return failed;
 }
 
-template <class Raise>
-INLINE double sum_of_powers(Point from, Point to, Index d, Raise raise) {
+INLINE double sum_of_powers(Point from, Point to, Index d, double power) {
     constexpr int N = LANES<double>;
     Doubles sum = {}, rest = {};
     Index j = 0;
-    for (; j + N <= d; j += N) sum += raise(absolute(to.at<N>(j) - from.at<N>(j)));
+    for (; j + N <= d; j += N) sum += raised(absolute(to.at<N>(j) - from.at<N>(j)), power);
     for (Index i = 0; i < d - j; ++i) rest[i] = to.raw(j + i) - from.raw(j + i);
-    return sum_lanes(j < d ? sum + raise(absolute(rest)) : sum);
+    return sum_lanes(j < d ? sum + raised(absolute(rest), power) : sum);
 }
 
 // Like `measure`, in vectors, for sums of powers. A subnormal gap or term may be left out. `room` holds two rows.
 FLATTEN void estimate_powers(const Ruler* ruler, Index query, const int32_t* ids, Lanes lanes, double* room,
                              double* out) {
     const Index d = ruler->points.d;
-    const double power = ruler->power;
-    const auto by_multiplying = [=](Doubles gaps) { return multiplied(gaps, int(power)); };
-    const auto by_logarithm = [=](Doubles gaps) {
-        const Doubles exponents = lesser(above_underflow(log2_of(gaps) * power), splat<Doubles>(1023.0));
-        return gaps >= 0x1p-1022 ? power_of_two(exponents).value() : Doubles{};
-    };
     const Point from = as_point(&ruler->queries, query, room);
     for (; lanes; lanes &= lanes - 1) {
         const Point to = as_point(&ruler->points, ids[__builtin_ctz(lanes)], room + d + 4);
-        out[__builtin_ctz(lanes)] = suits_multiplying(power) ? sum_of_powers(from, to, d, by_multiplying)
-                                                             : sum_of_powers(from, to, d, by_logarithm);
+        out[__builtin_ctz(lanes)] = sum_of_powers(from, to, d, ruler->power);
     }
 }

@@ -34,6 +34,13 @@ struct RelativeSquare : Additive {
     }
 };
 
+struct PowerOfDifference : Additive {
+    static constexpr int ROWS = 1;
+    double power;
+
+    INLINE Doubles step(Doubles sum, Doubles a, Doubles b) const { return sum + raised(absolute(a - b), power); }
+};
+
 // These two skip the columns in which either row has NaN.
 struct SharedColumn : Additive {
     static INLINE Doubles step(Doubles sum, Doubles a, Doubles b) {
@@ -68,14 +75,14 @@ struct DifferingFlags : Additive {
 
 // Calls `finish(row, first lane, sums)` with each vector of the tile while it is in a register.
 template <class Op, int COLUMNS, class T, class Finish>
-INLINE void each_vector(const Tile tile, Finish finish) {
+INLINE void each_vector(const Tile tile, Finish finish, Op op = {}) {
     for (Index lane = 0; lane < tile.n_lanes; lane += PANEL<T>)
         in_steps<Op::ROWS>(0, tile.n_rows, [&](Index row, auto size) {
             const T* rows[size.value];
             Vector<T> sums[size.value][2] = {};
             UNROLL for (int m = 0; m < size.value; ++m)
                 rows[m] = static_cast<const T*>(tile.rows) + (row + m) * tile.row_stride;
-            sweep<Op, COLUMNS>(static_cast<const T*>(tile.panels) + lane * tile.d, rows, tile.d, sums);
+            sweep<Op, COLUMNS>(static_cast<const T*>(tile.panels) + lane * tile.d, rows, tile.d, sums, op);
             UNROLL for (int m = 0; m < size.value; ++m)
                 UNROLL for (int h = 0; h < 2; ++h) finish(row + m, lane + h * LANES<T>, sums[m][h]);
         });
@@ -166,6 +173,15 @@ void tile(const Tile* tile, TileMetric metric) {
         case SINGLE_PRODUCT: return single_product_tile(*tile);
         case PRODUCT: return direct_tile<MinusProduct>(*tile, [](Doubles v) { return 0 - v; });
     }
+}
+
+// Minkowski distances between float64 rows, for a positive power.
+void minkowski_tile(const Tile* given, double power) {
+    const Tile tile = *given;
+    const auto finish = [=](Index row, Index lane, Doubles sums) {
+        store(tile.out + row * tile.out_stride + lane, raised(sums, 1 / power));
+    };
+    each_vector<PowerOfDifference, ONE_RUN, double>(tile, finish, {{}, power});
 }
 
 template <class T>

@@ -65,11 +65,13 @@ cdef class DenseTiles(Tiles):
     """Distances from `rows` to at most `width` of `others` at a time.
 
     With `single`, they need only be good to float32's precision.
+    A `power` turns "manhattan" into the Minkowski metric of that power.
     """
 
     cdef Rows rows, others
     cdef TileMetric metric
     cdef bint by_products, single
+    cdef double power
     cdef Frame frame
     cdef Index row_stride
     cdef double* origin
@@ -77,15 +79,15 @@ cdef class DenseTiles(Tiles):
     cdef double* panel_norms
     cdef double* copies  # for each worker: a tile's rows, then one more in float64
 
-    def __init__(self, Rows rows, Rows others, metric, Index width, bint single):
-        self.rows, self.others, self.metric = rows, others, DENSE_METRICS[metric]
+    def __init__(self, Rows rows, Rows others, metric, Index width, bint single, double power=1):
+        self.rows, self.others, self.metric, self.power = rows, others, DENSE_METRICS[metric], power
         self.by_products = self.metric in (EUCLIDEAN, SQEUCLIDEAN) and rows.d >= FEWEST_FOR_DOUBLE
         single &= rows.d >= FEWEST_FOR_SINGLE
         if single and self.metric == PRODUCT and 1e-9 < rows.largest < 1e12 and 1e-9 < others.largest < 1e12:
             self.metric = SINGLE_PRODUCT
         self.single = single and (self.by_products or self.metric == SINGLE_PRODUCT)
         cdef double per_column = 0.06 if self.single else 0.125 if self.by_products else 0.25
-        if self.metric in (CANBERRA, CHI_SQUARED, GAPPED_EUCLIDEAN, GAPPED_SQEUCLIDEAN):
+        if self.metric in (CANBERRA, CHI_SQUARED, GAPPED_EUCLIDEAN, GAPPED_SQEUCLIDEAN) or power != 1:
             per_column = 1.5
         self.reserve(rows.n, TALLEST_TILE, width, 1.5 + rows.d * per_column)
         self.row_stride = round_up(rows.d, 4)
@@ -127,7 +129,10 @@ cdef class DenseTiles(Tiles):
                 tile.row_stride = self.rows.view.row_stride // 8
             else:
                 simd.shift64(&self.rows.view, ids, count, self.frame, copy, self.row_stride, NULL)
-            simd.tile(&tile, self.metric)
+            if self.power == 1:
+                simd.tile(&tile, self.metric)
+            else:
+                simd.minkowski_tile(&tile, self.power)
             return
         if self.single:
             simd.shift32(&self.rows.view, ids, count, doubled, <float*>copy, self.row_stride, <float*>norms)

@@ -64,8 +64,12 @@ def count_within(Search search, Rows queries, radii, chosen=None):
 
 
 cdef packed struct Hit:
-    double value
     int32_t point
+    double value  # left out, to save its room, by a collector that ignores values
+
+
+cdef inline Hit* hit_at(const void* hits, Index i, Index hit_size) noexcept nogil:
+    return <Hit*>(<char*>hits + i * hit_size)
 
 
 cdef struct Place:  # of a query's finished list: its rows, then any distances
@@ -79,7 +83,7 @@ cdef class Lists(Ball):
 
     cdef bint as_points, with_distances, by_distance
     cdef Piles hits, stores, scratches
-    cdef Index n_rows
+    cdef Index n_rows, hit_size
     cdef Place* places
     cdef int64_t most, total  # hits
     cdef bint overflowed
@@ -88,7 +92,7 @@ cdef class Lists(Ball):
     cdef int run(self, Search search, Rows queries) except -1:
         self.places = <Place*>self.zeros(search.n if queries is None else queries.n, sizeof(Place))
         self.takes_pairs, self.ignores_values = True, not (self.with_distances or self.by_distance)
-        self.n_rows = search.copies.n_rows
+        self.n_rows, self.hit_size = search.copies.n_rows, sizeof(int32_t) if self.ignores_values else sizeof(Hit)
         search.scan(self, queries)
         for piles in self.hits, self.stores, self.scratches:
             (<Piles>piles).check()
@@ -107,7 +111,7 @@ cdef class Lists(Ball):
 
     cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values, int worker) noexcept nogil:
         cdef int count = count_bits(points), i
-        cdef Hit* hits = <Hit*>self.hits.extend(slot, count * sizeof(Hit))
+        cdef void* hits = self.hits.extend(slot, count * self.hit_size)
         cdef Index* taken = self.taken + slot // LEAF * 8
         taken[0] += count
         if hits == NULL or self.most and taken[0] > 1024 and add_shared(&self.total, taken[0]) > self.most:
@@ -117,15 +121,18 @@ cdef class Lists(Ball):
             self.limits[slot] = -1
             return
         for i in range(count):
-            hits[i] = Hit(values[lowest_bit(points)], <int32_t>(leaf * LEAF + lowest_bit(points)))
+            if self.ignores_values:
+                (<int32_t*>hits)[i] = <int32_t>(leaf * LEAF + lowest_bit(points))
+            else:
+                (<Hit*>hits)[i] = Hit(<int32_t>(leaf * LEAF + lowest_bit(points)), values[lowest_bit(points)])
             points &= points - 1
 
     cdef void finish(self, Index slot, int worker) noexcept nogil:
-        cdef const Hit* hits = <Hit*>self.hits.piles[slot].data
-        cdef Index n_hits = self.hits.piles[slot].size // sizeof(Hit), count = n_hits, i
+        cdef const void* hits = self.hits.piles[slot].data
+        cdef Index n_hits = self.hits.piles[slot].size // self.hit_size, count = n_hits, i
         cdef int32_t row
         for i in range(n_hits if self.next_copy and not self.as_points else 0):
-            row = self.next_copy[self.rows[hits[i].point]]
+            row = self.next_copy[self.rows[hit_at(hits, i, self.hit_size).point]]
             while row >= 0:
                 count, row = count + 1, self.next_copy[row]
         cdef Index start = self.stores.piles[4 * worker].size
@@ -135,13 +142,13 @@ cdef class Lists(Ball):
         self.places[self.queries[slot]] = Place(start, <int32_t>count, worker)
         if self.as_points:
             for i in range(count):
-                ids[i] = hits[i].point
+                ids[i] = hit_at(hits, i, self.hit_size).point
         elif 64 * count > self.n_rows and not self.by_distance:
             self.tick_rows(hits, n_hits, count, ids, 4 * worker)
         else:
             self.sort_rows(hits, n_hits, count, ids, 4 * worker)
 
-    cdef void sort_rows(self, const Hit* hits, Index n_hits, Index count, int32_t* ids, Index pile) noexcept nogil:
+    cdef void sort_rows(self, const void* hits, Index n_hits, Index count, int32_t* ids, Index pile) noexcept nogil:
         """Write the rows that the hits stand for, in order, and after them any distances."""
         cdef double* keys = <double*>self.scratch(pile, 20 * count)
         if keys == NULL:
@@ -151,8 +158,8 @@ cdef class Lists(Ball):
         cdef Index size = 0, i
         cdef int32_t row
         for i in range(n_hits):
-            row = self.rows[hits[i].point]
-            distances[i] = 0 if self.ignores_values else distance_of(self.form, hits[i].value)
+            row = self.rows[hit_at(hits, i, self.hit_size).point]
+            distances[i] = 0 if self.ignores_values else distance_of(self.form, (<Hit*>hits)[i].value)
             while row >= 0:
                 keys[size] = distances[i] if self.by_distance else row
                 items[size] = row if self.by_distance else <int32_t>i
@@ -165,7 +172,7 @@ cdef class Lists(Ball):
         if self.with_distances:
             memcpy(ids + count, keys, count * sizeof(double))
 
-    cdef void tick_rows(self, const Hit* hits, Index n_hits, Index count, int32_t* ids, Index pile) noexcept nogil:
+    cdef void tick_rows(self, const void* hits, Index n_hits, Index count, int32_t* ids, Index pile) noexcept nogil:
         """The same in the order of the rows, by ticking them off: quicker when they are a fair share of all."""
         cdef Index n_words = ceil_div(self.n_rows, 32), size = 0, i
         cdef double* distances = <double*>self.scratch(pile, 8 * self.n_rows + 4 * n_words)
@@ -175,10 +182,12 @@ cdef class Lists(Ball):
         cdef Lanes word
         cdef int32_t row
         for i in range(n_hits):
-            row = self.rows[hits[i].point]
+            row = self.rows[hit_at(hits, i, self.hit_size).point]
             while row >= 0:
                 ticks[row >> 5] |= bit(row & 31)
-                distances[row], row = hits[i].value, copy_after(self.next_copy, row)
+                if self.with_distances:
+                    distances[row] = (<Hit*>hits)[i].value
+                row = copy_after(self.next_copy, row)
         for i in range(n_words):
             word = ticks[i]
             while word:

@@ -30,6 +30,7 @@ WIDEST_FOR_BALLS = 15  # columns, up to which scikit-learn builds a tree by defa
 _FEWEST_FOR_PIVOTS = 100  # rows
 _WIDEST_TREE = 1 << 16  # columns; beyond it a float32 sum says too little
 _COST_OF_A_TREE = 60  # in cycles for each value of the rows
+_WIDEST_FOR_LONG_LISTS = 48  # columns; beyond it a second meeting always costs more
 _FEWEST_FOR_TILES = 5  # queries
 _FEWEST_FOR_BLOCKS = 200  # sparse queries; fewer use all the points' columns, which are kept between calls
 
@@ -87,9 +88,7 @@ class NeighbourIndex:
         if not self._is_named or self.space.metric in ("cosine", "manhattan", "chebyshev", "hamming", "flags"):
             return
         check_squares(rows, floor=fitted)
-        power = self.space.params.get("p", 1) if self.space.metric == "minkowski" else 1
-        if rows.largest > 0 and not (-250 if fitted else -math.inf) < power * math.log10(2 * rows.largest) < 290:
-            raise ValueError(f"The values of X reach {rows.largest:.1e}, too extreme for p={power}. Rescale them.")
+        self.space.check_powers(rows, floor=fitted)
 
     def subset(self, ids: Indices) -> "NeighbourIndex":
         matrix = self.matrix[ids][:, ids] if self.metric == "precomputed" else self.matrix[ids]
@@ -119,10 +118,17 @@ class NeighbourIndex:
     ) -> tuple[Indices, Indices, Floats | None]:
         """See `rows_within`. Without `queries`, each row is one, and is not its own neighbour."""
         search, embedded = self._plan(queries)
-        if embedded is None and len(radii) > 1:  # copies of a row may have different radii
+        if embedded is None and (len(radii) > 1 or self._has_long_lists(search, radii)):  # copies' radii may differ
             embedded = self.points
         _require_room(search, self.points if embedded is None else embedded, radii, 28 if with_distances else 12)
         return rows_within(search, embedded, radii, queries is None, with_distances, by_distance)
+
+    def _has_long_lists(self, search: Search, radii: Floats) -> bool:
+        """Whether keeping all the lists open, to meet each pair once, would take longer than meeting it twice."""
+        if not (search is self._tree and search.exhaustive and self.d <= _WIDEST_FOR_LONG_LISTS):
+            return False
+        sample = np.arange(0, search.n, 1 + search.n // 12)
+        return count_within(search, None, radii, sample) > 0.01 * self.n * len(sample)
 
     def _plan(self, queries: Rows | None) -> tuple[Search, Rows | None]:
         """The search for these queries, and the queries as it takes them."""

@@ -30,6 +30,8 @@ def tiles_among(rows: Rows, metric: str, params: Params, width: int, *, single: 
         check_squares(rows, floor=True)
     params = with_estimates(rows, metric, params)
     space = flag_space(rows.matrix, metric, params) or space_for(rows, metric, params).for_tiles()
+    if space.metric == "minkowski":
+        space.check_powers(rows, floor=True)
     rows = space.embed(rows)
     if metric == "braycurtis" and not params and rows.matrix.min() < 0:  # SciPy's form differs from that of the trees
         return DenseTiles(rows, rows, metric, width, False)
@@ -47,6 +49,8 @@ def tiles_between(
     """
     if is_ratio(metric, params):
         return ratio_tiles(rows, others, metric, params, width, sizes_of(others, metric))
+    if metric == "minkowski" and params.keys() == {"p"} and params["p"] > 0:
+        return DenseTiles(rows, others, "manhattan", width, False, params["p"])
     if params or metric not in (*DENSE_METRICS, "cosine", "haversine"):
         return _scipy_tiles(rows, others, metric, params, width, halve)
     if rows.sparse:

@@ -211,7 +211,7 @@ def _sparse_by_products(data: Centred, k: int) -> Axes | None:
 
 def _dense_by_products(data: Centred, k: int) -> Axes | None:
     """It is given up once it seems to cost more than forming the products."""
-    if (rows := data.block_size * data.steps_for_gram()) < 4 * (10 + k):
+    if not (steps := data.steps_for_gram()) or (rows := data.block_size * steps) < 4 * (10 + k):
         return None
     saving = 1 - min(data.n, data.d) / max(data.n, data.d) / 2  # of a step's time, once they are formed
     axes = _by_products(data, k, False, int(_PATIENCE * rows / saving))

@@ -61,7 +61,7 @@ class _SpreadCentred(Centred):
         self.n, self.d, self.given, self.rows, self.wide = blocks.n, d, blocks, blocks, False
         self._blocks: Blocks = blocks
         self._found: Moments = blocks.moments("products")
-        self._moments = self._found.mean, float(self._found.scatter.trace())
+        self._moments = self._found.mean, self._found.scatter.diagonal()
 
     def gram(self, of_rows: bool, single: bool = False) -> Floats:
         return self._found.scatter
@@ -81,10 +81,6 @@ class _SpreadCentred(Centred):
 
     def gram_times(self, right: Floats, of_rows: bool, single: bool = False) -> Floats:
         return self.transposed_times(self.times(right))
-
-    @property
-    def block_size(self) -> int:
-        return self.d
 
     def steps_for_gram(self) -> float:
         return 0
