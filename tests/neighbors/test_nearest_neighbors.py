@@ -84,6 +84,32 @@ def test_searches_of_many_rows_are_exact(kind, d, metric):
         assert_within(model.radius_neighbors(None, radius), distances, radius, skip_own=True)
 
 
+def one_hot(n, seed=0):
+    """Few distinct distances, each shared by hundreds of rows."""
+    return np.eye(6)[np.minimum(np.random.default_rng(seed).zipf(1.6, (n, 9)), 6) - 1].reshape(n, -1)
+
+
+TIED = {
+    "one-hot": lambda X: X,
+    "narrow": lambda X: X[:, :30].astype(np.float32),
+    "halves": lambda X: X / 2,
+    "far": lambda X: X + 500,
+    "coarse": lambda X: X * 90 + X[::-1],  # its estimates are not good to a unit
+    "two groups": lambda X: X + 400 * (np.arange(len(X)) % 2)[:, None],
+}
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("kind", TIED)
+def test_ties_among_whole_numbers_go_by_row(kind, metric):
+    X, others = TIED[kind](one_hot(1100)), TIED[kind](one_hot(300, seed=1))
+    model, among = NearestNeighbors(metric=metric).fit(X), distances_in_order(X, X, metric)
+    for k in 1, 7, 90:
+        assert_identical(model.kneighbors(None, k), nearest_by_definition(among, k, skip_own=True))
+    for queries in others, others + np.eye(*others.shape) / 4:
+        assert_identical(model.kneighbors(queries), nearest_by_definition(distances_in_order(queries, X, metric), 5))
+
+
 def low_rank(n, d, rank, seed=0):
     rng = np.random.default_rng(seed)
     return blobs(n, rank, seed=seed) @ rng.normal(size=(rank, d)) + 0.3 * rng.normal(size=(n, d))

@@ -6,6 +6,7 @@ from libc.math cimport isnan, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
+from covey._core._builtins cimport load_shared, store_shared
 from covey._core._pool cimport Task, ceil_div, parallel, round_up, threads_for
 from covey._simd._dispatch cimport Frame, simd
 
@@ -157,6 +158,19 @@ cdef void square_lengths(void* job, Index task, int worker) noexcept nogil:
         first += count
 
 
+cdef void find_fraction(void* job, Index task, int worker) noexcept nogil:
+    cdef RowView view = (<Pass*>job).view
+    cdef Index first = task * (<Pass*>job).block, i, j
+    cdef bint* found = <bint*>(<Pass*>job).out
+    cdef double value
+    for i in range(first, first if load_shared(found) else min(first + (<Pass*>job).block, view.n)):
+        for j in range(view.d):
+            value = dense_value(&view, i, j)
+            if not (abs(value) < 2.0 ** 30 and value == <int32_t>value):
+                store_shared[bint](found, True)
+                return
+
+
 cdef double inverse_length(const RowView* view, Index row, double square) noexcept nogil:
     cdef double scale = 1
     if not 1e-200 < square < 1e200:  # its terms may have left float64's range
@@ -231,6 +245,13 @@ cdef class Rows:
         cdef double[::1] out = result
         run_pass(square_lengths, self.view, self.width, &out[0], <const double*>NULL if origin is None else &origin[0])
         return result
+
+    def are_whole(self):
+        """Whether the rows are dense, and all their values whole numbers below 2 ** 30."""
+        cdef bint found = self.sparse or self.factors is not None
+        if not found:
+            run_pass(find_fraction, self.view, self.width, &found)
+        return not found
 
     def unit(self):
         """Return a view that reads each row at unit length. A row of zeros has the factor zero."""

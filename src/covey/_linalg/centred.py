@@ -148,15 +148,11 @@ def mean_and_gram(rows: Rows, single: bool = False) -> tuple[Floats, Floats]:
         return mean_and_scatter(rows)[1:]
     sample = rows.matrix[:: 1 + rows.n // _SAMPLE]
     origin = mean_and_scatter(Rows(sample, False), None, "means")[1].astype(sample.dtype).astype(np.float64)
-    if _seem_whole(sample[::8]) and (found := centred_products(rows, origin.round(), False, "whole")):
+    seem_whole = Rows(sample[::8], False).are_whole()  # as pixels and counts are: 16 bits are then exact, and quicker
+    if seem_whole and (found := centred_products(rows, origin.round(), False, "whole")):
         return origin.round() + found[1], found[0]
     gram, shift = centred_products(rows, origin, False, "float32" if single else "float64")
     return origin + shift, gram
-
-
-def _seem_whole(sample: Floats) -> bool:
-    """Pixels and counts are, and their products in 16-bit integers are both exact and quicker."""
-    return bool((sample == sample.round()).all() and np.abs(sample).max() < 2**30)
 
 
 def triangle_about(X: Floats, origin: Floats | float) -> Floats:

@@ -16,6 +16,11 @@ cdef inline double widened(Doubt doubt, double value) noexcept nogil:
     return (value + doubt.slack) * doubt.stretch
 
 
+cdef inline bint rounds_right(Doubt doubt, double value) noexcept nogil:
+    """Whether estimates of whole numbers up to this one are so close that rounding gives those."""
+    return widened(doubt, value) < value + 0.25
+
+
 cdef inline Doubt doubt_of_squares(double norm, double blur, double cancellation, double share) noexcept nogil:
     """For a query of this squared `norm`, if each row is off by `blur` of its length, and the square by
     `cancellation` of the two lengths' squared sum. It uses (r + e)^2 <= r^2 (1 + share) + e^2 (1 + 1 / share)."""
@@ -38,6 +43,7 @@ cdef class Gauge(Arena):
     cdef const int32_t* rows  # of the points
     cdef bint own  # the queries are the points
     cdef bint can_estimate
+    cdef bint whole  # all the values are whole numbers
     cdef Projected rounded_queries, rounded_points  # if set, estimates come from these
     cdef Doubt* doubts  # for each slot, of the estimates that a collector is given
     cdef double* rooms

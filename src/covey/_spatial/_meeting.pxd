@@ -16,6 +16,7 @@ cdef class KeyedSearch(Search):
     cdef object metric
     cdef readonly object projection
     cdef Projected projected
+    cdef bint whole  # the points are small whole numbers, and so are the values between them
     cdef Index blank  # the point for rows of zeros, which the cosine puts at 1 even from each other; or -1
 
 

@@ -12,6 +12,11 @@ import numpy as np
 from covey._spatial._gauge import SUMS
 
 
+cdef bint are_small_and_whole(Rows rows) except -1:
+    """Estimates for larger ones are seldom good to a unit."""
+    return rows.largest * rows.largest * rows.d < 2.0 ** 24 and rows.are_whole()
+
+
 cdef class KeyedSearch(Search):
     """The distinct dense `rows` in the leaves of a tree, under a metric that a `Gauge` knows."""
 
@@ -25,6 +30,7 @@ cdef class KeyedSearch(Search):
         self.hold(copies, self.tree.order, shape, power)
         marked = np.flatnonzero(rows.matrix[self.order, -1]) if marks_zeros else []
         self.blank = marked[0] if len(marked) else -1
+        self.whole = not self.keys.exact and metric != "minkowski" and are_small_and_whole(rows)
         self.nodes, self.n_nodes = self.tree.nodes, self.tree.n_nodes
 
 
@@ -61,6 +67,7 @@ cdef class Meeting(Arena):
         self.estimates &= self.collector.takes_estimates and search.blank < 0
         if self.estimates:
             self.gauge.doubts, self.collector.gauge = <Doubt*>self.gauge.take(n_slots, sizeof(Doubt)), self.gauge
+            self.gauge.whole = search.whole and (self.own or are_small_and_whole(self.queries))
         return 0
 
     cdef Index row_of(self, Index query) noexcept nogil:

@@ -8,8 +8,8 @@ from covey._core._builtins cimport lowest_bit, prefetch
 from covey._core._rows cimport Rows
 from covey._simd._dispatch cimport LEAF, Lanes, simd
 from covey._spatial._copies cimport copy_after
-from covey._spatial._gauge cimport widened
-from covey._spatial._search cimport AS_IS, Form, Search, distance_of, value_beyond, value_of, value_within
+from covey._spatial._gauge cimport Doubt, rounds_right, widened
+from covey._spatial._search cimport AS_IS, Form, Search, distance_of, value_beyond, value_within
 from covey._spatial._select cimport settle
 
 import numpy as np
@@ -44,12 +44,13 @@ cdef class Nearest(Collector):
         self.full = self.k + (self.k // 4 + 14 if few else self.k // 2 + 4)
         self.room = self.full + (LEAF if few else 0)
         self.counts = <int32_t*>self.take(n_slots, sizeof(int32_t))
+        self.n_firm = <int32_t*>self.take(n_slots, sizeof(int32_t))
         self.distances = <double*>self.take(n_slots * self.room, sizeof(double))
         self.points = <int32_t*>self.take(n_slots * self.room, sizeof(int32_t))
         return Collector.prepare(self, n_slots, threads)
 
     cdef double begin(self, Index slot) noexcept nogil:
-        self.counts[slot] = 0
+        self.counts[slot] = self.n_firm[slot] = 0
         return self.first_limit
 
     cdef void receive(self, Index slot, Index leaf, Lanes points, const double* values, int worker) noexcept nogil:
@@ -59,6 +60,8 @@ cdef class Nearest(Collector):
         cdef Form form = self.form if self.gauge is None else Form(AS_IS, 1)
         cdef double[LEAF] unused
         cdef int lane
+        if self.n_firm[slot] == self.k and self.gauge.whole:
+            points = self.without_lost_ties(slot, leaf, points, values)
         if self.k <= 8 and not ~points:
             simd.next_within(values, 0, LEAF, self.beyond(slot, bound_on_least(values, self.k)), unused, &points)
         while points:
@@ -77,48 +80,75 @@ cdef class Nearest(Collector):
             value = widened(self.gauge.doubts[slot], widened(self.gauge.doubts[slot], value))
         return value * (1 + 1e-12)
 
+    cdef Lanes without_lost_ties(self, Index slot, Index leaf, Lanes points, const double* values) noexcept nogil:
+        """Among whole numbers, drop the points that are no nearer than the last one kept, and come after it."""
+        cdef double tie = self.limits[slot] - 0.5
+        cdef int32_t last = self.rows[self.points[slot * self.room + self.k - 1]]
+        cdef Lanes rest = points
+        cdef int lane
+        if not rounds_right(self.gauge.doubts[slot], self.limits[slot]):
+            return points
+        while rest:
+            lane, rest = lowest_bit(rest), rest & (rest - 1)
+            points ^= <Lanes>((values[lane] > tie) & (self.rows[leaf * LEAF + lane] > last)) << lane
+        return points
+
     cdef Index tighten(self, Index slot, Index count, int worker) noexcept nogil:
         """Lower the limit, and return how many candidates are kept."""
         cdef double* distances = self.distances + slot * self.room
+        cdef Index k = self.k, kept
+        if self.gauge is not None:
+            kept = 0 if self.n_firm[slot] else self.cut_by_estimates(slot, count)
+            if kept:
+                return kept
+            count = self.measure(slot, count, worker)
+            self.n_firm[slot] = <int32_t>min(count, k)
+            if count < k:
+                return count
+        settle(distances, self.points + slot * self.room, count, k - 1, k, self.rows)
+        if self.ties_lose and 0 < distances[k - 1] < INFINITY:  # counts tie by the thousand
+            self.limits[slot] = value_within(self.form, nextafter(distances[k - 1], 0))
+        else:
+            self.limits[slot] = min(self.limits[slot], value_beyond(self.form, distances[k - 1]))
+        return k
+
+    cdef Index cut_by_estimates(self, Index slot, Index count) noexcept nogil:
+        """Like `tighten`, but it returns zero if the estimates cannot part the candidates."""
+        cdef double* values = self.distances + slot * self.room
         cdef int32_t* points = self.points + slot * self.room
-        cdef Index k = self.k, kept, i
-        settle(distances, points, count, k - 1, k, self.rows)
-        if self.gauge is None:
-            if self.ties_lose and 0 < distances[k - 1] < INFINITY:  # counts tie by the thousand
-                self.limits[slot] = value_within(self.form, nextafter(distances[k - 1], 0))
-            else:
-                self.limits[slot] = min(self.limits[slot], value_beyond(self.form, distances[k - 1]))
-            return k
-        self.limits[slot] = min(self.limits[slot], widened(self.gauge.doubts[slot], distances[k - 1]) * (1 + 1e-12))
-        kept = k + simd.split_below(distances + k, points + k, count - k, self.beyond(slot, distances[k - 1]) + DBL_MIN)
-        if 2 * kept <= k + self.full and self.limits[slot] < INFINITY and self.gauge.doubts[slot].slack < INFINITY:
-            return kept
-        kept = min(self.measure(slot, count, worker), k)  # the estimates cannot part them
-        for i in range(kept):
-            distances[i] = value_of(self.form, distances[i])
-        if kept == k:
-            self.limits[slot] = min(self.limits[slot], distances[k - 1] * (1 + 1e-12))
-        return kept
+        cdef Index k = self.k, kept
+        cdef Doubt doubt = self.gauge.doubts[slot]
+        settle(values, points, count, k - 1, k, self.rows)
+        self.limits[slot] = min(self.limits[slot], widened(doubt, values[k - 1]) * (1 + 1e-12))
+        kept = k + simd.split_below(values + k, points + k, count - k, self.beyond(slot, values[k - 1]) + DBL_MIN)
+        return kept if 2 * kept <= k + self.full and self.limits[slot] < INFINITY and doubt.slack < INFINITY else 0
 
     cdef Index measure(self, Index slot, Index count, int worker) noexcept nogil:
-        """Replace the estimates with distances, the least first, and return how many are within the radius."""
-        cdef double* distances = self.distances + slot * self.room
-        cdef int32_t* points = self.points + slot * self.room
-        cdef Index i
-        self.gauge.measure_list(self.queries[slot], points, count, distances, worker)
+        """Replace the estimates with distances, and return how many candidates are within the radius."""
+        cdef Index firm = self.n_firm[slot], fresh = count - firm, i
+        cdef double* values = self.distances + slot * self.room + firm
+        cdef int32_t* points = self.points + slot * self.room + firm
+        cdef double top = 0
+        for i in range(fresh if self.gauge.whole else 0):
+            top = max(top, values[i])
+        if self.gauge.whole and rounds_right(self.gauge.doubts[slot], top):
+            for i in range(fresh):
+                values[i] = <int32_t>(values[i] + 0.5)
+        else:
+            self.gauge.measure_list(self.queries[slot], points, fresh, values, worker)
         if self.first_limit < INFINITY:
-            count = simd.split_below(distances, points, count, nextafter(self.first_limit, INFINITY))
-        for i in range(count):
-            distances[i] = distance_of(self.form, distances[i])
-        settle(distances, points, count, 0, min(count, self.k), self.rows)
-        return count
+            fresh = simd.split_below(values, points, fresh, nextafter(self.first_limit, INFINITY))
+        for i in range(fresh):
+            values[i] = distance_of(self.form, values[i])
+        return firm + fresh
 
     cdef void finish(self, Index slot, int worker) noexcept nogil:
         cdef Index count = self.counts[slot], at = slot * self.room
-        if self.gauge is None:
-            settle(self.distances + at, self.points + at, count, 0, min(count, self.k), self.rows)
-        else:
-            count = self.measure(slot, self.tighten(slot, count, worker) if count > self.k + 3 else count, worker)
+        if self.gauge is not None:
+            if count > self.k + 3 and not self.n_firm[slot]:
+                count = self.cut_by_estimates(slot, count) or count
+            count = self.measure(slot, count, worker)
+        settle(self.distances + at, self.points + at, count, 0, min(count, self.k), self.rows)
         self.deliver(self.queries[slot], self.distances + at, self.points + at, min(count, self.k), worker)
 
     cdef void deliver(
