@@ -33,7 +33,15 @@ def records(rng, n, d, sparse):
     return X[picks] / np.linalg.norm(X.std(axis=0))
 
 
-KINDS = {kind.__name__: kind for kind in (clusters, noise, records)}
+def categories(rng, n, d, sparse):
+    """One-hot answers, some far more common than others, so that most distances tie."""
+    answers = np.minimum(rng.zipf(1.6, (n, STORED if sparse else -(-d // 8))), 8) - 1
+    if sparse:
+        return answers + 8 * np.arange(STORED), np.ones(answers.shape)
+    return np.eye(8)[answers].reshape(n, -1)[:, :d]
+
+
+KINDS = {kind.__name__: kind for kind in (clusters, noise, records, categories)}
 
 
 def make_rows(n, d, form, seed, kind="clusters"):

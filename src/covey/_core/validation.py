@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, validate_data
 from covey._core._csr import is_canonical
 from covey._core._rows import Rows
 from covey._core.arrays import Data, Floats
+from covey._core.conversion import frame_in_float64, is_integer_table, is_long_mixed_frame, table_in_float64
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _SMALL_FRAME = 100_000  # values
@@ -42,6 +43,8 @@ def check_rows(
     if isinstance(X, Rows):
         return X
     numbers = None
+    if is_integer_table(X):
+        numbers, X = X if keep_numbers else None, table_in_float64(X)
     plain_csr = sparse == "csr" and _is_plain_csr(X)
     if (plain_csr or _is_plain(X)) and (estimator is None or _has_plain_columns(estimator, X, reset)):
         if reset:
@@ -49,14 +52,12 @@ def check_rows(
         X = _tidy(X, any_order) if plain_csr else X
     elif not reset and _is_small_known_frame(X, estimator) and _is_plain(values := X.to_numpy()):
         X = values
+    elif not keep_numbers and is_long_mixed_frame(X):
+        if estimator is not None:
+            validate_data(estimator, X, reset=reset, skip_check_array=True)
+        X = frame_in_float64(X)
     else:
-        if (
-            issparse(X)
-            and X.format in ("csr", "csc")
-            and X.ndim == 2
-            and (X.format != sparse or X.dtype not in _FLOATS)
-        ):
-            is_canonical(X if X.format == "csr" else X.T)  # SciPy would crash in converting a malformed one
+        _check_before_converting(X, sparse)
         dtype = "numeric" if keep_numbers else [np.float64, np.float32]
         options = {"accept_sparse": sparse or False, "dtype": dtype, "ensure_all_finite": False}
         if estimator is None:
@@ -71,6 +72,12 @@ def check_rows(
     if not math.isfinite(rows.largest):
         _check_gaps(rows, name, allow_nan, allow_infinity)
     return rows
+
+
+def _check_before_converting(X: Data, wanted: str | None) -> None:
+    """SciPy would crash in converting a malformed sparse matrix."""
+    if issparse(X) and X.format in ("csr", "csc") and X.ndim == 2 and (X.format != wanted or X.dtype not in _FLOATS):
+        is_canonical(X if X.format == "csr" else X.T)
 
 
 def _check_gaps(rows: Rows, name: str, allow_nan: bool, allow_infinity: bool) -> None:

@@ -3,7 +3,6 @@
 import copy
 from typing import Any, ClassVar
 
-import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
@@ -11,6 +10,7 @@ from sklearn.utils.validation import validate_data
 from covey._core._rows import Rows
 from covey._core.arrays import Data
 from covey._core.base import Estimator, warn
+from covey._core.conversion import is_integer_table
 from covey._core.params import CALLABLE, DICT, N_JOBS, NONE, Constraint, integer, one_of
 from covey._core.validation import check_pairwise, check_rows
 from covey._spatial.flags import reads_as_flags
@@ -99,8 +99,7 @@ class SearchingEstimator(Estimator):
 
     def _index_of_flags(self, X: Data) -> NeighbourIndex | None:
         """Return an index that spares an array of booleans or integers its float64 copy, if the metric allows."""
-        whole = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biu"
-        if not whole or self.metric_params or not reads_as_flags(self.metric, X):
+        if not is_integer_table(X) or self.metric_params or not reads_as_flags(self.metric, X):
             return None
         _warn_of_flags(X, self.metric)
         validate_data(self, X, skip_check_array=True)
