@@ -221,3 +221,12 @@ def test_the_function_form():
 def test_parameters_that_do_not_suit_the_data(params, cause):
     with pytest.raises(ValueError, match=cause):
         KMeans(**params).fit(blobs(10, 2))
+
+
+def test_of_repeated_centres_the_first_wins():
+    X = blobs(900, 3)
+    model = KMeans(6, random_state=0).fit(X)
+    model.cluster_centers_ = X[[4, 4, 9, 4, 2, 9]]
+    squares = squared_distances(X, model.cluster_centers_)
+    assert_array_equal(model.predict(X), squares.argmin(axis=1).astype(np.int32), strict=True)
+    assert model.score(X) == pytest.approx(-squares.min(axis=1).sum(), rel=1e-12)

@@ -1,6 +1,7 @@
 """Rows against a set of centres, whether the rows are dense or sparse."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from covey._core.arrays import Data, Floats, Indices, Labels
 from covey._core.memory import require_memory
 from covey._core.validation import check_rows, check_squares
 from covey._spatial._centres import CentreSearch
+from covey._spatial._copies import find_copies
 from covey._spatial._dense_centres import DenseSearch
 from covey._spatial._dense_tiles import DenseTiles
 from covey._spatial._sparse_centres import SparseSearch
@@ -28,8 +30,20 @@ def search_among(rows: Rows, centres: Floats) -> CentreSearch:
     return search
 
 
+def without_repeats(rows: Rows, centres: Floats) -> tuple[Floats, Callable[[Labels], Labels]]:
+    """Return the centres to search, and what turns labels of those into labels of all.
+
+    A repeat never wins, but it makes a close call of every row that its first copy wins.
+    """
+    if rows.sparse or rows.n < 500 + 10 * len(centres) or (copies := find_copies(Rows(centres))).firsts is None:
+        return centres, np.asarray
+    return centres[copies.distinct], copies.distinct.take
+
+
 def labels_and_inertia(rows: Rows, centres: Floats, weights: Floats | None) -> tuple[Labels, float]:
-    return search_among(rows, centres).labels_and_inertia(weights)
+    centres, renumbered = without_repeats(rows, centres)
+    labels, inertia = search_among(rows, centres).labels_and_inertia(weights)
+    return renumbered(labels), inertia
 
 
 def distances_to_centres(rows: Rows, centres: Floats, dtype: np.dtype) -> Floats:

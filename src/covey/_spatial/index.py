@@ -85,7 +85,9 @@ class NeighbourIndex:
 
     def check_range(self, rows: Rows, fitted: bool) -> None:
         """Refuse values whose distances would leave float64's range."""
-        if not self._is_named or self.space.metric in ("cosine", "manhattan", "chebyshev", "hamming", "flags"):
+        if not self._is_named or self.metric == "hamming":  # whose space takes a reading of the rows to choose
+            return
+        if self.space.metric in ("cosine", "manhattan", "chebyshev", "flags"):
             return
         check_squares(rows, floor=fitted)
         self.space.check_powers(rows, floor=fitted)

@@ -24,7 +24,13 @@ from covey._core.params import (
 from covey._core.random import Seed
 from covey._core.validation import check_rows, check_squares, check_weights
 from covey._linalg._moments import column_variances
-from covey._spatial.centres import check_centres_shape, distances_to_centres, labels_and_inertia, search_among
+from covey._spatial.centres import (
+    check_centres_shape,
+    distances_to_centres,
+    labels_and_inertia,
+    search_among,
+    without_repeats,
+)
 from covey.cluster._seeding import Init, check_trainable
 
 _COPIES_OF_CENTRES = 5  # in float64, at the height of a fit
@@ -96,8 +102,9 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         return np.ascontiguousarray(centres, "f4" if rows.sparse and centres.dtype == "f4" else "f8")
 
     def _label(self, rows: Rows, centres: Floats) -> Labels:
+        centres, renumbered = without_repeats(rows, centres)
         search = search_among(rows, centres)
-        labels = search.labels()
+        labels = renumbered(search.labels())
         if search.met_extremes:
             check_squares(check_rows(rows.matrix))
         return labels

@@ -31,6 +31,14 @@ cdef void adopt_task(void* job, Index block, int worker) noexcept nogil:
     (<Seeder>job).adopt_block(block)
 
 
+cdef double potential_of(Seeder seeder) noexcept:
+    cdef double total = 0
+    cdef Index block
+    for block in range(seeder.n_blocks):
+        total += seeder.parts[block].potential
+    return total
+
+
 cdef class Seeder(Arena):
     def __init__(self, Rows rows, weights, Index trials):
         cdef Index i
@@ -72,10 +80,7 @@ cdef class Seeder(Arena):
     cdef Index draw(self, double share) noexcept:
         """The first row at which the running potential reaches this share of the whole."""
         cdef Index block = 0, row, last
-        cdef double total = 0, running = 0
-        for row in range(self.n_blocks):
-            total += self.parts[row].potential
-        cdef double target = share * total
+        cdef double target = share * potential_of(self), running = 0
         while block + 1 < self.n_blocks and running + self.parts[block].potential < target:
             running += self.parts[block].potential
             block += 1
@@ -174,6 +179,8 @@ cdef class Seeder(Arena):
         cdef bint close
         for trial in range(self.trials):
             self.candidates[trial], bounds[trial] = self.draw(shares[trial]), 0
+        if potential_of(self) == 0:  # every row is on a seed
+            return self.candidates[0]
         self.load_candidates()
         parallel(screen_task, <void*>self, self.n_blocks, self.threads)
         for block in range(self.n_blocks):
