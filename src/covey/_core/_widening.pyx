@@ -26,8 +26,8 @@ WIDENABLE = tuple(map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", 
 
 cdef struct Part:
     const char* data
-    Index n, d, row_stride, column_stride
-    int type  # its place in WIDENABLE
+    char kind  # NumPy's letter for it
+    Index size, n, d, row_stride, column_stride
     double* out
 
 
@@ -45,28 +45,28 @@ cdef void widen(const number* data, Part part) noexcept nogil:
 cdef void widen_task(void* parts, Index task, int worker) noexcept nogil:
     cdef Part part = (<Part*>parts)[task]
     cdef Index i
-    if part.type == 0 or part.type == 5:
-        widen(<const uint8_t*>part.data, part)
-        for i in range(0 if part.type else part.n * part.d):  # any byte but zero is true
-            part.out[i] = 1.0 if part.out[i] else 0.0
-    elif part.type == 1:
-        widen(<const int8_t*>part.data, part)
-    elif part.type == 2:
-        widen(<const int16_t*>part.data, part)
-    elif part.type == 3:
-        widen(<const int32_t*>part.data, part)
-    elif part.type == 4:
-        widen(<const int64_t*>part.data, part)
-    elif part.type == 6:
-        widen(<const uint16_t*>part.data, part)
-    elif part.type == 7:
-        widen(<const uint32_t*>part.data, part)
-    elif part.type == 8:
-        widen(<const uint64_t*>part.data, part)
-    elif part.type == 9:
+    if part.kind == b"f" and part.size == 4:
         widen(<const float*>part.data, part)
-    else:
+    elif part.kind == b"f":
         widen(<const double*>part.data, part)
+    elif part.kind == b"i" and part.size == 1:
+        widen(<const int8_t*>part.data, part)
+    elif part.kind == b"i" and part.size == 2:
+        widen(<const int16_t*>part.data, part)
+    elif part.kind == b"i" and part.size == 4:
+        widen(<const int32_t*>part.data, part)
+    elif part.kind == b"i":
+        widen(<const int64_t*>part.data, part)
+    elif part.size == 1:
+        widen(<const uint8_t*>part.data, part)
+    elif part.size == 2:
+        widen(<const uint16_t*>part.data, part)
+    elif part.size == 4:
+        widen(<const uint32_t*>part.data, part)
+    else:
+        widen(<const uint64_t*>part.data, part)
+    for i in range(part.n * part.d if part.kind == b"b" else 0):  # any byte but zero is true
+        part.out[i] = 1.0 if part.out[i] else 0.0
 
 
 def widened(list tables):
@@ -77,12 +77,11 @@ def widened(list tables):
     cdef Part* parts = <Part*>arena.take(len(tables), sizeof(Part))
     cdef Py_buffer view
     cdef Index done = 0, i
-    cdef int place
     for i, table in enumerate(tables):
-        place = WIDENABLE.index(table.dtype)
         PyObject_GetBuffer(table, &view, PyBUF_STRIDES)
         parts[i] = Part(
-            <const char*>view.buf, view.shape[0], view.shape[1], view.strides[0], view.strides[1], place, &out[0] + done
+            <const char*>view.buf, ord(table.dtype.kind), view.itemsize, view.shape[0], view.shape[1], view.strides[0],
+            view.strides[1], &out[0] + done,
         )
         PyBuffer_Release(&view)
         done += parts[i].n * parts[i].d
