@@ -37,7 +37,6 @@ modules = {
   '_core/_changes': {},
   '_core/_csr': {},
   '_core/_rows': {},
-  '_core/_widening': {},
   '_linalg/_moments': {},
   '_linalg/_cholesky': {},
   '_linalg/_gaussians': {},

@@ -27,6 +27,8 @@ def test_ctrl_c_does_not_wait_for_the_call():
     release, ended = threading.Event(), threading.Event()
 
     def call():
+        while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "detached":
+            time.sleep(0.01)  # Python's own `Thread.start` can lose the interruption
         signal.raise_signal(signal.SIGINT)
         release.wait(60)
         ended.set()
@@ -42,10 +44,12 @@ def test_ctrl_c_does_not_wait_for_the_call():
 
 
 SCRIPT = """
-import signal, time
+import signal, sys, threading, time
 from covey._core.detached import detached
 
 def call():
+    while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "detached":
+        time.sleep(0.01)
     signal.raise_signal(signal.SIGINT)
     time.sleep({seconds})
     print("ended")

@@ -153,8 +153,14 @@ def _from_left(data: Centred, left: Axes) -> Axes:
     """Turn the eigenvectors among the rows into axes. Those of no variance are any that are left."""
     rank = int((left.squares > 1e-13 * left.squares.max(initial=0)).sum())
     vectors = np.empty((len(left.squares), data.d))
-    vectors[:rank] = data.transposed_times(left.vectors[:rank].T / np.sqrt(left.squares[:rank])).T
+    vectors[:rank] = data.transposed_times(left.vectors[:rank].T).T
+    _normalise(vectors[:rank])
     return left._replace(vectors=completed(vectors, rank))
+
+
+def _normalise(vectors: Floats) -> None:
+    """By their own lengths: the least eigenvalues, which are those squared, have fewer digits."""
+    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
 
 
 def _count_firm(axes: Axes) -> int:
@@ -170,7 +176,7 @@ def _faint_apart(data: Centred, left: Axes, count: Count) -> Axes:
     """Turn all the eigenvectors among the rows into axes, and find again those that squaring left few digits."""
     firm, vectors = _count_firm(left), data.transposed_times(left.vectors.T).T
     known, faint = vectors[:firm], vectors[firm:]
-    known /= np.sqrt(left.squares[:firm, None])
+    _normalise(known)
     rest = _of_root(factorising(data.n, lambda: _less_along(known, _less_along(known, faint))), len(faint))
     squares = np.concatenate([left.squares[:firm], rest.squares])
     rank = int((squares > 1e-30 * squares[0]).sum())  # mere rounding may have no direction beyond the others
