@@ -85,7 +85,7 @@ class NeighbourIndex:
 
     def check_range(self, rows: Rows, fitted: bool) -> None:
         """Refuse values whose distances would leave float64's range."""
-        if not self._is_named or self.metric == "hamming":  # whose space takes a reading of the rows to choose
+        if not self._is_named or self.metric == "hamming":  # any values suit it, and `space` would read them all
             return
         if self.space.metric in ("cosine", "manhattan", "chebyshev", "flags"):
             return

@@ -99,8 +99,10 @@ class Space:
 
     def check_powers(self, rows: Rows, floor: bool) -> None:
         """Refuse values whose Minkowski powers overflow float64 or, with `floor`, vanish in it."""
-        power = self.params.get("p", 1) if self.metric == "minkowski" else 1
-        if rows.largest > 0 and not (-250 if floor else -math.inf) < power * math.log10(2 * rows.largest) < 290:
+        if self.metric != "minkowski" or not rows.largest > 0:
+            return
+        power = self.params.get("p", 1)
+        if not (-250 if floor else -math.inf) < power * math.log10(2 * rows.largest) < 290:
             raise ValueError(f"The values of X reach {rows.largest:.1e}, too extreme for p={power}. Rescale them.")
 
     def embed(self, rows: Rows) -> Rows:

@@ -30,8 +30,7 @@ def tiles_among(rows: Rows, metric: str, params: Params, width: int, *, single: 
         check_squares(rows, floor=True)
     params = with_estimates(rows, metric, params)
     space = flag_space(rows.matrix, metric, params) or space_for(rows, metric, params).for_tiles()
-    if space.metric == "minkowski":
-        space.check_powers(rows, floor=True)
+    space.check_powers(rows, floor=True)
     rows = space.embed(rows)
     if metric == "braycurtis" and not params and rows.matrix.min() < 0:  # SciPy's form differs from that of the trees
         return DenseTiles(rows, rows, metric, width, False)
